@@ -1,0 +1,140 @@
+import { crc32 } from 'node:zlib'
+import { UnreadableData } from '../base/errors.js'
+import { type Headers, NO_HEADERS, type OutgoingRecord, type StoredRecord } from './contract.js'
+
+// A run of messages stored as one value. Little-endian:
+//   u32 CRC-32 of the rest, u8 version, u32 count, then for each message
+//   u32 payload bytes, u8 key bytes, u16 header count, the key, each header as two u8-sized texts, the payload.
+const VERSION = 1
+const PREFIX_BYTES = 9
+const MESSAGE_PREFIX_BYTES = 7
+
+// A read loads whole batches, so they are kept small however large the request.
+const BATCH_BYTES = 192 * 1024
+
+export interface EncodedBatch {
+  readonly count: number
+  readonly bytes: Uint8Array
+}
+
+/** Packs the messages of one request into as few batches as their size allows. */
+export function encodeBatches(records: readonly OutgoingRecord[]): EncodedBatch[] {
+  const batches: EncodedBatch[] = []
+  let start = 0
+  let size = 0
+  for (let index = 0; index < records.length; index++) {
+    const record = records[index] as OutgoingRecord
+    if (size > 0 && size + record.size > BATCH_BYTES) {
+      batches.push(encodeBatch(records, start, index, size))
+      start = index
+      size = 0
+    }
+    size += record.size
+  }
+  if (size > 0) batches.push(encodeBatch(records, start, records.length, size))
+  return batches
+}
+
+function encodeBatch(
+  records: readonly OutgoingRecord[],
+  start: number,
+  end: number,
+  size: number,
+): EncodedBatch {
+  // A record's size counts more framing than this format has, so it is room enough.
+  const buffer = Buffer.allocUnsafe(PREFIX_BYTES + size)
+  buffer[4] = VERSION
+  buffer.writeUInt32LE(end - start, 5)
+  let at = PREFIX_BYTES
+  for (let index = start; index < end; index++) at = writeRecord(buffer, at, records[index] as OutgoingRecord)
+  buffer.writeUInt32LE(crc32(buffer.subarray(4, at)), 0)
+  return { count: end - start, bytes: buffer.subarray(0, at) }
+}
+
+function writeRecord(buffer: Buffer, start: number, { key, headers, payload }: OutgoingRecord): number {
+  let at = start + MESSAGE_PREFIX_BYTES
+  const keyBytes = key === undefined ? 0 : buffer.write(key, at)
+  at += keyBytes
+  const texts = headers && Object.entries(headers).flat()
+  if (texts) {
+    for (const text of texts) {
+      const textBytes = buffer.write(text, at + 1)
+      buffer[at] = textBytes
+      at += 1 + textBytes
+    }
+  }
+  let payloadBytes = payload.length
+  if (typeof payload === 'string') payloadBytes = buffer.write(payload, at)
+  else buffer.set(payload, at)
+  buffer.writeUInt32LE(payloadBytes, start)
+  buffer[start + 4] = keyBytes
+  buffer.writeUInt16LE(texts ? texts.length / 2 : 0, start + 5)
+  return at + payloadBytes
+}
+
+/** Gathers the answer to one read from stored batches, within the read's limits. */
+export class BatchReader {
+  readonly records: StoredRecord[] = []
+  readonly #from: number
+  readonly #maxCount: number
+  #bytesLeft: number
+
+  constructor(request: { offset: number; maxCount: number; maxBytes: number }) {
+    this.#from = request.offset
+    this.#maxCount = request.maxCount
+    this.#bytesLeft = request.maxBytes
+  }
+
+  /** Takes what is wanted of a batch, and returns whether there is room for more. Payloads share its memory. */
+  add(bytes: Uint8Array, baseOffset: number, timestamp: number): boolean {
+    const { buffer: memory, byteOffset } = bytes
+    const buffer = Buffer.from(memory, byteOffset, bytes.length)
+    const end = baseOffset + verifiedCount(buffer, baseOffset)
+    const { records } = this
+    let at = PREFIX_BYTES
+    for (let offset = baseOffset; offset < end; offset++) {
+      const payloadBytes = buffer.readUInt32LE(at)
+      const keyBytes = buffer[at + 4] as number
+      const headerCount = buffer.readUInt16LE(at + 5)
+      const keyAt = at + MESSAGE_PREFIX_BYTES
+      let payloadAt = keyAt + keyBytes
+      for (let text = 0; text < headerCount * 2; text++) payloadAt += 1 + (buffer[payloadAt] as number)
+      at = payloadAt + payloadBytes
+      if (offset < this.#from) continue
+      this.#bytesLeft -= payloadBytes
+      if (this.#bytesLeft < 0 && records.length > 0) return false
+      records.push({
+        offset,
+        timestamp,
+        key: keyBytes === 0 ? undefined : buffer.toString('utf8', keyAt, keyAt + keyBytes),
+        headers: headerCount === 0 ? NO_HEADERS : readHeaders(buffer, keyAt + keyBytes, headerCount),
+        payload: new Uint8Array(memory, byteOffset + payloadAt, payloadBytes),
+      })
+      if (records.length >= this.#maxCount) return false
+    }
+    return this.#bytesLeft > 0
+  }
+}
+
+function verifiedCount(buffer: Buffer, baseOffset: number): number {
+  if (buffer.length < PREFIX_BYTES || buffer.readUInt32LE(0) !== crc32(buffer.subarray(4))) {
+    throw new UnreadableData('damaged', `The batch stored at offset ${baseOffset} is damaged: bad checksum`)
+  }
+  if (buffer[4] !== VERSION) {
+    throw new UnreadableData(
+      'newer',
+      `The batch at offset ${baseOffset} has a newer format. Upgrade Millrace`,
+    )
+  }
+  return buffer.readUInt32LE(5)
+}
+
+function readHeaders(buffer: Buffer, start: number, count: number): Headers {
+  let at = start
+  const readText = (): string => {
+    const textAt = at + 1
+    at = textAt + (buffer[at] as number)
+    return buffer.toString('utf8', textAt, at)
+  }
+  return Object.fromEntries(Array.from({ length: count }, () => [readText(), readText()]))
+}

@@ -1,0 +1,64 @@
+import { BatchReader, type EncodedBatch } from '../batch-format.js'
+import type { ReadRequest, StoredRecord } from '../contract.js'
+import type { Connection } from './connection.js'
+import type { PartitionRow } from './topics.js'
+
+// Each of these runs inside the caller's transaction.
+
+export function appendBatches(
+  connection: Connection,
+  partition: PartitionRow,
+  batches: readonly EncodedBatch[],
+  now: number,
+): void {
+  const timestamp = Math.max(Math.floor(now), partition.lastTimestamp)
+  let end = partition.endOffset
+  let size = 0
+  for (const { count, bytes } of batches) {
+    connection
+      .sql(
+        'INSERT INTO batches (partition_id, base_offset, end_offset, timestamp, data) VALUES (?, ?, ?, ?, ?)',
+      )
+      .run(partition.id, end, end + count, timestamp, bytes)
+    end += count
+    size += bytes.length
+  }
+  connection
+    .sql('UPDATE partitions SET end_offset = ?, last_timestamp = ?, bytes = bytes + ? WHERE id = ?')
+    .run(end, timestamp, size, partition.id)
+}
+
+export function readBatches(
+  connection: Connection,
+  partition: PartitionRow,
+  request: ReadRequest,
+): StoredRecord[] {
+  if (request.offset >= partition.endOffset) return []
+  const reader = new BatchReader(request)
+  const rows = connection
+    .sql<[Uint8Array, number, number]>(
+      `SELECT data, base_offset, timestamp FROM batches
+       WHERE partition_id = ? AND end_offset > ? ORDER BY end_offset`,
+    )
+    .raw()
+    .iterate(partition.id, request.offset)
+  for (const [data, baseOffset, timestamp] of rows) if (!reader.add(data, baseOffset, timestamp)) break
+  return reader.records
+}
+
+/** Timestamps never fall, so a binary search over offsets finds a time without an index to keep up. */
+export function offsetForTime(connection: Connection, partition: PartitionRow, timestamp: number): number {
+  const batchAt = connection.sql<{ base: number; end: number; timestamp: number }>(
+    `SELECT base_offset AS base, end_offset AS "end", timestamp FROM batches
+     WHERE partition_id = ? AND end_offset > ? ORDER BY end_offset LIMIT 1`,
+  )
+  let low = batchAt.get(partition.id, 0)?.base ?? partition.endOffset
+  let high = timestamp <= 0 ? low : partition.endOffset
+  while (low < high) {
+    const batch = batchAt.get(partition.id, Math.floor((low + high) / 2))
+    if (!batch) break
+    if (batch.timestamp >= timestamp) high = batch.base
+    else low = batch.end
+  }
+  return low
+}

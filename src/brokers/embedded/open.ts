@@ -1,0 +1,82 @@
+import { existsSync, mkdirSync, realpathSync, statSync } from 'node:fs'
+import { dirname, resolve } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import type Sqlite from 'better-sqlite3'
+import { InvalidOption, messageOf, UnreadableData } from '../../base/errors.js'
+import { BrokerError } from '../../retry/failures.js'
+import type { Broker, BrokerSettings } from '../contract.js'
+import { loadDriver } from '../driver.js'
+import { EmbeddedBroker } from './broker.js'
+import { Changes } from './changes.js'
+import { Connection, whenFree } from './connection.js'
+import { createTables, identify } from './schema.js'
+
+const MEMORY = ':memory:'
+const WAL_LIMIT_BYTES = 8 * 2 ** 20
+
+/** Opens `file:path` or `memory:`. */
+export async function openEmbedded(url: string, settings: BrokerSettings): Promise<Broker> {
+  const { default: Database } = await loadDriver<{ default: typeof Sqlite }>(
+    'better-sqlite3',
+    'better-sqlite3@12',
+  )
+  const path = /^memory:/i.test(url) ? MEMORY : pathOf(url)
+  return whenFree(path, settings, settings.signal, () => {
+    const db = openDatabase(Database, path, settings)
+    try {
+      const file = path === MEMORY ? undefined : realpathSync(path)
+      const connection = new Connection(db, path, settings, new Changes(db, file, settings.runtime.clock))
+      return new EmbeddedBroker(connection, file ? `file:${path}` : 'memory:', settings.runtime)
+    } catch (error) {
+      db.close()
+      throw error
+    }
+  })
+}
+
+function pathOf(url: string): string {
+  const written = url.slice('file:'.length)
+  if (written === '') throw new InvalidOption('url', 'needs a path, as in file:data/app.db')
+  if (!written.startsWith('//')) return resolve(written)
+  try {
+    return fileURLToPath(url)
+  } catch (cause) {
+    const problem = `is no file URL (${messageOf(cause)}). Write file:data/app.db or file:///var/app.db`
+    throw new InvalidOption('url', problem, { cause })
+  }
+}
+
+function openDatabase(Database: typeof Sqlite, path: string, settings: BrokerSettings): Sqlite.Database {
+  const isEmpty = path === MEMORY || !existsSync(path) || inspect(Database, path) === 'empty'
+  if (isEmpty && path !== MEMORY) {
+    if (!settings.create) throw new BrokerError('not-found', `There is no Millrace log at ${path}`)
+    mkdirSync(dirname(path), { recursive: true })
+  }
+  // A busy timeout would block the event loop, so we wait for locks ourselves.
+  const db = new Database(path, { timeout: 0 })
+  try {
+    db.pragma(`synchronous = ${settings.durability === 'durable' ? 'FULL' : 'NORMAL'}`)
+    // On macOS a plain fsync stops at the drive's cache.
+    db.pragma(`fullfsync = ${settings.durability === 'durable' ? 'ON' : 'OFF'}`)
+    db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`)
+    if (isEmpty) createTables(db)
+    return db
+  } catch (error) {
+    db.close()
+    throw error
+  }
+}
+
+function inspect(Database: typeof Sqlite, path: string): 'empty' | 'ours' {
+  const stats = statSync(path)
+  if (!stats.isFile()) throw new InvalidOption('url', `names ${path}, which is not a file`)
+  // SQLite takes a file of one byte for an empty one.
+  if (stats.size === 1) throw new UnreadableData('foreign', `${path} is not a Millrace log`)
+  // Closing a writable handle would fold a leftover WAL into the file; a read-only one would leave a new WAL.
+  const db = new Database(path, { timeout: 0, readonly: existsSync(`${path}-wal`) })
+  try {
+    return identify(db, path)
+  } finally {
+    db.close()
+  }
+}

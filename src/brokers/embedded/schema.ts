@@ -1,0 +1,91 @@
+import type { Database } from 'better-sqlite3'
+import { UnreadableData } from '../../base/errors.js'
+
+/** "Mill" in ASCII, kept in the file's header. */
+const APPLICATION_ID = 0x4d696c6c
+export const FORMAT_VERSION = 1
+
+// Checking every page takes time in proportion to the file. Damage to a larger one shows when it is read.
+const FULL_CHECK_BYTES = 32 * 2 ** 20
+
+const TABLES = `
+  CREATE TABLE topics (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    retention_ms INTEGER,
+    retention_bytes INTEGER
+  ) STRICT;
+  CREATE TABLE partitions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic_id INTEGER,  -- NULL once its topic is deleted, until its batches have been cleared away
+    number INTEGER NOT NULL,
+    end_offset INTEGER NOT NULL DEFAULT 0,
+    last_timestamp INTEGER NOT NULL DEFAULT 0,
+    bytes INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (topic_id, number)
+  ) STRICT;
+  CREATE TABLE batches (
+    id INTEGER PRIMARY KEY,
+    partition_id INTEGER NOT NULL,
+    base_offset INTEGER NOT NULL,
+    end_offset INTEGER NOT NULL,
+    timestamp INTEGER NOT NULL,
+    data BLOB NOT NULL
+  ) STRICT;
+  CREATE UNIQUE INDEX batches_by_offset ON batches (partition_id, end_offset);
+  CREATE TABLE groups (
+    topic_id INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    state TEXT NOT NULL,
+    PRIMARY KEY (topic_id, name)
+  ) STRICT, WITHOUT ROWID;
+  CREATE TABLE offsets (
+    topic_id INTEGER NOT NULL,
+    group_name TEXT NOT NULL,
+    partition INTEGER NOT NULL,
+    next INTEGER NOT NULL,
+    finished_ahead TEXT,
+    PRIMARY KEY (topic_id, group_name, partition)
+  ) STRICT, WITHOUT ROWID;
+  PRAGMA application_id = ${APPLICATION_ID};
+  PRAGMA user_version = ${FORMAT_VERSION};
+`
+
+export function pragmaNumber(db: Database, name: string): number {
+  return db.pragma(name, { simple: true }) as number
+}
+
+/** Looks without writing, and throws for a file that is neither empty nor a sound log of ours. */
+export function identify(db: Database, path: string): 'empty' | 'ours' {
+  return db.transaction(() => {
+    const application = pragmaNumber(db, 'application_id')
+    const version = pragmaNumber(db, 'user_version')
+    const tables = db.prepare('SELECT count(*) FROM sqlite_schema').pluck().get()
+    if (application === 0 && version === 0 && tables === 0) return 'empty'
+    if (application !== APPLICATION_ID) {
+      throw new UnreadableData('foreign', `${path} is another program's SQLite database, not a Millrace log`)
+    }
+    if (version > FORMAT_VERSION) {
+      const versions = `its format is ${version} and this version reads up to ${FORMAT_VERSION}`
+      throw new UnreadableData(
+        'newer',
+        `${path} was written by a newer Millrace: ${versions}. Upgrade Millrace`,
+      )
+    }
+    if (pragmaNumber(db, 'page_count') * pragmaNumber(db, 'page_size') <= FULL_CHECK_BYTES) {
+      const verdict = db.pragma('quick_check(1)', { simple: true })
+      if (verdict !== 'ok') throw new UnreadableData('damaged', `${path} is damaged: ${verdict}`)
+    }
+    return 'ours'
+  })()
+}
+
+/** Several processes may race to do this. */
+export function createTables(db: Database): void {
+  // It only takes effect before the first page is written.
+  db.pragma('auto_vacuum = INCREMENTAL')
+  db.pragma('journal_mode = WAL')
+  db.transaction(() => {
+    if (pragmaNumber(db, 'application_id') === 0) db.exec(TABLES)
+  }).immediate()
+}
