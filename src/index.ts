@@ -1,0 +1,49 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+
+export {
+  Cancelled,
+  Closed,
+  DriverUnusable,
+  InvalidOption,
+  MillraceError,
+  TimedOut,
+  UnreadableData,
+} from './base/errors.js'
+export type { Logger } from './base/runtime.js'
+export type { Cancellable, CloseOptions } from './base/waiting.js'
+export type { Headers, TlsOptions } from './brokers/contract.js'
+export { LIMITS } from './brokers/limits.js'
+export type { Client, TopicOptions } from './client/client.js'
+export { type ConnectOptions, connect } from './client/connect.js'
+export type { IggySdkClient, RawOptions } from './client/escape-hatches.js'
+export type { Topic, TopicInfo } from './client/topic.js'
+export type { Consumer } from './consumer/consumer.js'
+export type { Failure, FailureAction, OnFailure } from './consumer/failures.js'
+export type { Batch, BatchOptions } from './consumer/loops.js'
+export type { ConsumerEvents, ConsumerOptions } from './consumer/options.js'
+export type { ReadOptions } from './consumer/reader.js'
+export type { HandlerContext, MessageHandler, RunOptions } from './consumer/runner.js'
+export type { DirectProducer, DirectProducerOptions, SendResult } from './producer/direct.js'
+export { type Confirmation, ProducerSendFailed, type Undelivered } from './producer/outcomes.js'
+export {
+  type ExponentialOptions,
+  exponential,
+  type JitterOptions,
+  jitter,
+  jitterWith,
+} from './retry/backoff.js'
+export { BrokerError, type FailureClass, type Repeatable } from './retry/failures.js'
+export { type RetryOptions, RetryPolicy } from './retry/policy.js'
+export { type WithRetryOptions, withRetry } from './retry/with-retry.js'
+export { bytes, type Codec, json, SchemaMismatch, text } from './topic/codecs.js'
+export { type Gap, OffsetOutOfRange, type OutOfRangePolicy } from './topic/cursor.js'
+export type { PartitionLag, ResetOptions } from './topic/group-offsets.js'
+export type { ConnectionEvents } from './topic/link.js'
+export {
+  type Message,
+  MessageFailed,
+  type OutgoingMessage,
+  type UndecodableMessage,
+} from './topic/messages.js'
+export type { Position } from './topic/positions.js'
+export { InvalidMessage, MessageTooLarge } from './topic/records.js'
