@@ -56,7 +56,8 @@ async function runApart(name, quick) {
 
 async function runHere(name, quick) {
   const bench = new Bench({ quick, report: (row) => process.send({ row }) })
-  process.once('SIGINT', () => bench.close().then(() => process.exit(130)))
+  for (const name of ['SIGINT', 'SIGTERM'])
+    process.once(name, () => bench.close().then(() => process.exit(1)))
   try {
     const { default: suite } = await import(`./${name}.js`)
     await suite(bench)
