@@ -7,6 +7,7 @@ const embedded = async (): Promise<OpenBroker> => (await import('../brokers/embe
 const BROKERS = new Map<string, () => Promise<OpenBroker>>([
   ['file', embedded],
   ['memory', embedded],
+  ['iggy', async () => (await import('../brokers/iggy/open.js')).openIggy],
 ])
 
 export function brokerFor(url: string): Promise<OpenBroker> {
