@@ -2,12 +2,15 @@ import { InvalidOption } from '../base/errors.js'
 import type { OpenBroker } from '../brokers/contract.js'
 
 const embedded = async (): Promise<OpenBroker> => (await import('../brokers/embedded/open.js')).openEmbedded
+const redis = async (): Promise<OpenBroker> => (await import('../brokers/redis/open.js')).openRedis
 
 /** Each broker is loaded when its scheme is first used, so that using one loads no other. */
 const BROKERS = new Map<string, () => Promise<OpenBroker>>([
   ['file', embedded],
   ['memory', embedded],
   ['iggy', async () => (await import('../brokers/iggy/open.js')).openIggy],
+  ['redis', redis],
+  ['rediss', redis],
 ])
 
 export function brokerFor(url: string): Promise<OpenBroker> {

@@ -3,21 +3,21 @@ import { BrokerError, type FailureClass } from '../../retry/failures.js'
 import { type Address, showAddress } from './url.js'
 
 /** By the first word of an error reply. The server sends each of these before a script has written anything. */
-const REFUSALS: Readonly<Record<string, FailureClass>> = {
-  LOADING: 'unavailable',
-  READONLY: 'unavailable',
-  MASTERDOWN: 'unavailable',
-  CLUSTERDOWN: 'unavailable',
-  TRYAGAIN: 'unavailable',
-  NOREPLICAS: 'unavailable',
-  MISCONF: 'unavailable',
-  BUSY: 'overloaded',
-  OOM: 'overloaded',
-  NOAUTH: 'unauthorized',
-  NOPERM: 'unauthorized',
-  WRONGPASS: 'unauthorized',
-  DENIED: 'unauthorized',
-}
+const REFUSALS = new Map<string, FailureClass>([
+  ['LOADING', 'unavailable'],
+  ['READONLY', 'unavailable'],
+  ['MASTERDOWN', 'unavailable'],
+  ['CLUSTERDOWN', 'unavailable'],
+  ['TRYAGAIN', 'unavailable'],
+  ['NOREPLICAS', 'unavailable'],
+  ['MISCONF', 'unavailable'],
+  ['BUSY', 'overloaded'],
+  ['OOM', 'overloaded'],
+  ['NOAUTH', 'unauthorized'],
+  ['NOPERM', 'unauthorized'],
+  ['WRONGPASS', 'unauthorized'],
+  ['DENIED', 'unauthorized'],
+])
 
 /** The server answered with an error. The driver's own is not kept as the cause, since it holds the request. */
 export class Refused extends BrokerError {
@@ -30,7 +30,7 @@ export class Refused extends BrokerError {
     const [reply = '', , target = ''] = text.split(' ')
     const isRedirect = reply === 'MOVED' || reply === 'ASK'
     const isFull = text.startsWith('ERR max number of clients')
-    const failure = isRedirect || isFull ? 'unavailable' : REFUSALS[reply]
+    const failure = isRedirect || isFull ? 'unavailable' : REFUSALS.get(reply)
     // Redis undoes nothing when a script fails halfway.
     const unconfirmed = failure === undefined && text.includes('script:')
     super(failure ?? 'invalid', `Redis at ${showAddress(server)} refused: ${text}`, { unconfirmed })

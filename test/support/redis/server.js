@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { freePort, LOOPBACK } from '../network.js'
@@ -45,10 +45,7 @@ export async function startRedis(settings = {}, { sentinel = false } = {}) {
   // A certificate makes the port speak TLS alone.
   const ports = settings['tls-cert-file'] ? { port: 0, 'tls-port': port } : { port }
   const all = { bind: LOOPBACK, dir: folder, ...ports, ...(sentinel ? {} : { save: '' }), ...settings }
-  const lines = Object.entries(all).flatMap(([name, value]) =>
-    [value].flat().map((each) => `${name} ${each === '' ? '""' : each}\n`),
-  )
-  writeFileSync(file, lines.join(''))
+  writeFileSync(file, configText(all))
 
   let child
   const server = {
@@ -64,9 +61,10 @@ export async function startRedis(settings = {}, { sentinel = false } = {}) {
       child.kill('SIGKILL')
       await once(child, 'exit')
     },
-    /** Kills it if it runs, and starts it again on the same port and data. */
-    async restart() {
+    /** Kills it if it runs, and starts it again on the same port and data, with any further settings. */
+    async restart(changes = {}) {
       await server.kill()
+      appendFileSync(file, configText(changes))
       child = await launch(sentinel ? [file, '--sentinel'] : [file])
     },
     /** Ends it and removes its data. */
@@ -77,6 +75,12 @@ export async function startRedis(settings = {}, { sentinel = false } = {}) {
   }
   await server.restart()
   return server
+}
+
+function configText(settings) {
+  return Object.entries(settings)
+    .flatMap(([name, value]) => [value].flat().map((each) => `${name} ${each === '' ? '""' : each}\n`))
+    .join('')
 }
 
 function launch(args) {
