@@ -85,21 +85,37 @@ export class BatchReader {
     this.#bytesLeft = request.maxBytes
   }
 
-  /** Takes what is wanted of a batch, and returns whether there is room for more. Payloads share its memory. */
+  /**
+   * Takes what is wanted of a batch, and returns whether there is room for more. Payloads share its memory.
+   * An unreadable batch fails only the read that starts in it, so that all before it can still be had.
+   */
   add(bytes: Uint8Array, baseOffset: number, timestamp: number): boolean {
-    const { buffer: memory, byteOffset } = bytes
-    const buffer = Buffer.from(memory, byteOffset, bytes.length)
+    const before = this.records.length
+    try {
+      return this.#take(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), baseOffset, timestamp)
+    } catch (error) {
+      this.records.length = before
+      if (before === 0) throw error
+      return false
+    }
+  }
+
+  #take(buffer: Buffer, baseOffset: number, timestamp: number): boolean {
     const end = baseOffset + verifiedCount(buffer, baseOffset)
+    const { buffer: memory, byteOffset, length } = buffer
+    const view = new DataView(memory, byteOffset, length)
     const { records } = this
     let at = PREFIX_BYTES
     for (let offset = baseOffset; offset < end; offset++) {
-      const payloadBytes = buffer.readUInt32LE(at)
-      const keyBytes = buffer[at + 4] as number
-      const headerCount = buffer.readUInt16LE(at + 5)
       const keyAt = at + MESSAGE_PREFIX_BYTES
+      if (keyAt > length) throw damaged(baseOffset, 'it ends early')
+      const payloadBytes = view.getUint32(at, true)
+      const keyBytes = view.getUint8(at + 4)
+      const headerCount = view.getUint16(at + 5, true)
       let payloadAt = keyAt + keyBytes
-      for (let text = 0; text < headerCount * 2; text++) payloadAt += 1 + (buffer[payloadAt] as number)
+      for (let text = 0; text < headerCount * 2; text++) payloadAt += 1 + (buffer[payloadAt] ?? 0)
       at = payloadAt + payloadBytes
+      if (at > length) throw damaged(baseOffset, 'it ends early')
       if (offset < this.#from) continue
       this.#bytesLeft -= payloadBytes
       if (this.#bytesLeft < 0 && records.length > 0) return false
@@ -112,20 +128,27 @@ export class BatchReader {
       })
       if (records.length >= this.#maxCount) return false
     }
+    if (at < length) throw damaged(baseOffset, 'it runs on after its last message')
     return this.#bytesLeft > 0
   }
 }
 
+function damaged(baseOffset: number, how: string): UnreadableData {
+  return new UnreadableData('damaged', `The batch stored at offset ${baseOffset} is damaged: ${how}`)
+}
+
 function verifiedCount(buffer: Buffer, baseOffset: number): number {
   if (buffer.length < PREFIX_BYTES || buffer.readUInt32LE(0) !== crc32(buffer.subarray(4))) {
-    throw new UnreadableData('damaged', `The batch stored at offset ${baseOffset} is damaged: bad checksum`)
+    throw damaged(baseOffset, 'bad checksum')
   }
-  if (buffer[4] !== VERSION) {
+  const version = buffer.readUInt8(4)
+  if (version > VERSION) {
     throw new UnreadableData(
       'newer',
       `The batch at offset ${baseOffset} has a newer format. Upgrade Millrace`,
     )
   }
+  if (version === 0) throw damaged(baseOffset, 'it has no version')
   return buffer.readUInt32LE(5)
 }
 

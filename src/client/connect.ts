@@ -1,4 +1,5 @@
-import { callable, duration, oneOf, onlyKnown } from '../base/options.js'
+import { InvalidOption } from '../base/errors.js'
+import { callable, duration, oneOf, onlyKnown, show } from '../base/options.js'
 import { type Logger, type Runtime, systemRuntime } from '../base/runtime.js'
 import { type Cancellable, throwIfCancelled } from '../base/waiting.js'
 import type { Broker, TlsOptions } from '../brokers/contract.js'
@@ -54,14 +55,20 @@ export async function openBroker(
   const settings = {
     runtime,
     durability: oneOf('durability', options.durability ?? 'durable', ['durable', 'relaxed']),
-    create: options.create ?? true,
+    create: oneOf('create', options.create ?? true, [true, false]),
     tls: options.tls,
     connectTimeoutMs: duration('connectTimeoutMs', options.connectTimeoutMs ?? 5000, 1),
     requestTimeoutMs: duration('requestTimeoutMs', options.requestTimeoutMs ?? 30_000, 1),
-    allowedHosts: options.allowedHosts ?? [],
+    allowedHosts: checkHosts(options.allowedHosts ?? []),
     signal: options.signal,
   }
   const open = await brokerFor(url)
   throwIfCancelled(options.signal)
   return open(url, settings)
+}
+
+/** A lone string would pass for a list, and allow every host that is a part of it. */
+function checkHosts(hosts: readonly string[]): readonly string[] {
+  if (Array.isArray(hosts) && hosts.every((host) => typeof host === 'string')) return hosts
+  throw new InvalidOption('allowedHosts', `must be an array of host names, not ${show(hosts)}`)
 }

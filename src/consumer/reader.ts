@@ -1,7 +1,8 @@
+import { Cancelled } from '../base/errors.js'
 import { callable, oneOf, onlyKnown } from '../base/options.js'
 import { Breather, type Cancellable, ignore, onAbort, Pulse } from '../base/waiting.js'
 import type { Codec } from '../topic/codecs.js'
-import { Cursor, type OutOfRangePolicy } from '../topic/cursor.js'
+import { Cursor, OffsetOutOfRange, type OutOfRangePolicy } from '../topic/cursor.js'
 import type { TopicLog } from '../topic/log.js'
 import {
   decodeOne,
@@ -28,7 +29,10 @@ export interface ReadOptions extends Cancellable {
 
 const ALL_PARTITIONS_BYTES = 32 * 2 ** 20
 
-/** Reads a topic with no group and stores nothing. The signal, or closing the client, ends the loop. */
+/**
+ * Reads a topic with no group and stores nothing. The signal, or closing the client, ends a loop that
+ * follows and fails one that does not.
+ */
 export class TopicReader<Value> implements AsyncIterableIterator<Message<Value>> {
   readonly #log: TopicLog
   readonly #codec: Codec<never, Value>
@@ -37,6 +41,8 @@ export class TopicReader<Value> implements AsyncIterableIterator<Message<Value>>
   readonly #pulse: Pulse
   readonly #breather: Breather
   readonly #feeds: ReadAhead[] = []
+  // Thrown once the messages read before it have been delivered.
+  readonly #feedFailures = new Map<number, unknown>()
   #opening: Promise<void> | undefined
   #cleanUp: (() => void)[] = []
   #failure: { error: unknown } | undefined
@@ -46,6 +52,7 @@ export class TopicReader<Value> implements AsyncIterableIterator<Message<Value>>
   constructor(log: TopicLog, codec: Codec<never, Value>, options: ReadOptions) {
     onlyKnown('read()', options, ['from', 'partition', 'follow', 'onOutOfRange', 'onInvalid', 'signal'])
     oneOf('onOutOfRange', options.onOutOfRange ?? 'earliest', ['earliest', 'latest', 'fail'])
+    oneOf('follow', options.follow ?? false, [true, false])
     callable('onInvalid', options.onInvalid ?? ignore)
     this.#log = log
     this.#codec = codec
@@ -78,6 +85,8 @@ export class TopicReader<Value> implements AsyncIterableIterator<Message<Value>>
           if (!isUndecodable(message)) return { value: message, done: false }
           if (!this.#options.onInvalid) throw new MessageFailed(this.#log.name, message)
           this.#options.onInvalid(message)
+        } else if (this.#feedFailures.has(index)) {
+          throw this.#feedFailures.get(index)
         } else if (++idle >= this.#feeds.length) {
           if (this.#failure) throw this.#failure.error
           if (this.#feeds.every((feed) => feed.isFinished)) break
@@ -104,23 +113,31 @@ export class TopicReader<Value> implements AsyncIterableIterator<Message<Value>>
     const { from = 'earliest', follow = false, onOutOfRange = 'earliest', signal } = this.#options
     log.link.assertOpen()
     // A read that should have reached the end must not look complete when it was cut short.
-    const interrupt = ({ reason }: AbortSignal): void => {
-      if (follow) this.#end()
-      else this.#fail(reason)
-    }
-    this.#cleanUp = [onAbort(signal, interrupt), onAbort(log.link.closed, interrupt)]
+    const interrupt = (error: unknown): void => (follow ? this.#end() : this.#fail(error))
+    this.#cleanUp = [
+      onAbort(signal, (fired) => interrupt(new Cancelled(fired))),
+      onAbort(log.link.closed, ({ reason }) => interrupt(reason)),
+    ]
     const starts = await Promise.all(
       this.#partitions.map((partition) => offsetAt(log, partition, from, { signal })),
     )
     const { ends } = await log.describe({ signal })
     if (this.#hasEnded || this.#failure) return
     for (const [index, partition] of this.#partitions.entries()) {
-      const cursor = new Cursor(log, partition, starts[index] as number, { onOutOfRange })
+      const [requested, end] = [starts[index] as number, ends[partition] as number]
+      const cursor = new Cursor(log, partition, requested, { onOutOfRange })
+      if (requested > end && onOutOfRange === 'fail') {
+        const start = await log.start(partition, { signal })
+        throw new OffsetOutOfRange(log.name, { partition, requested, start, end })
+      }
       const feed = new ReadAhead(log.runtime, cursor, {
         maxBytes: Math.min(DEFAULT_READ_AHEAD_BYTES, ALL_PARTITIONS_BYTES / this.#partitions.length),
-        until: follow ? undefined : ends[partition],
+        until: follow ? undefined : end,
         onChange: () => this.#pulse.notify(),
-        onFailure: (error) => this.#fail(error),
+        onFailure: (error) => {
+          this.#feedFailures.set(index, error)
+          this.#pulse.notify()
+        },
       })
       this.#feeds.push(feed)
     }

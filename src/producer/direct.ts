@@ -1,10 +1,10 @@
 import { duration, onlyKnown } from '../base/options.js'
-import { type Cancellable, sleep } from '../base/waiting.js'
+import { type Cancellable, sleep, withAnySignal } from '../base/waiting.js'
 import type { OutgoingRecord } from '../brokers/contract.js'
 import { LIMITS } from '../brokers/limits.js'
 import { isUnconfirmed } from '../retry/failures.js'
 import { RetryPolicy } from '../retry/policy.js'
-import type { Codec } from '../topic/codecs.js'
+import { andThen, type Codec } from '../topic/codecs.js'
 import type { TopicLog } from '../topic/log.js'
 import { asList, encodeAll, type OutgoingMessage } from '../topic/messages.js'
 import { type Confirmation, ProducerSendFailed, type Undelivered } from './outcomes.js'
@@ -80,11 +80,17 @@ export class DirectProducer<Value> {
     signal: AbortSignal | undefined,
   ): Promise<Confirmation[]> {
     const { clock } = this.#log.runtime
-    const requests = this.#plan(messages, await encodeAll(this.#log, this.#codec, messages))
+    // Planned before any await where possible, since the caller may reuse its message objects.
+    const planning = andThen(encodeAll(this.#log, this.#codec, messages), (all) => this.#plan(messages, all))
+    const requests = await planning
     const committed: Confirmation[] = []
     try {
       const gapLeftMs = this.#succeededAt + this.#lingerMs - clock.monotonic()
-      if (gapLeftMs > 0 && requests.length > 0) await sleep(clock, gapLeftMs, { signal })
+      if (gapLeftMs > 0 && requests.length > 0) {
+        await withAnySignal([signal, this.#log.link.closed], (either) =>
+          sleep(clock, gapLeftMs, { signal: either }),
+        )
+      }
       for (const { partition = this.#log.nextPartition(), records } of requests) {
         committed.push(await this.#sender.send(partition, records, { retry: this.#retry, signal }))
         this.#succeededAt = clock.monotonic()

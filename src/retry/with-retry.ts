@@ -1,5 +1,5 @@
 import { MillraceError } from '../base/errors.js'
-import { wholeNumber } from '../base/options.js'
+import { callable, duration, onlyKnown, wholeNumber } from '../base/options.js'
 import { type Runtime, systemRuntime } from '../base/runtime.js'
 import { type Cancellable, sleep, throwIfCancelled } from '../base/waiting.js'
 import { type ExponentialOptions, exponential, jitterWith } from './backoff.js'
@@ -18,11 +18,15 @@ export interface WithRetryOptions extends ExponentialOptions, Cancellable {
  * Runs until it succeeds, sleeping jitter(exponential(attempt)) between tries. It retries transient broker
  * failures and unexpected exceptions; Millrace's other errors are verdicts and come back at once.
  */
-export function withRetry<T>(
+export async function withRetry<T>(
   run: (attempt: number) => T | Promise<T>,
-  options?: WithRetryOptions,
+  options: WithRetryOptions = {},
 ): Promise<T> {
-  return retryOn(systemRuntime(), run, options)
+  onlyKnown('withRetry()', options, ['retries', 'mult', 'maxPow', 'minPad', 'onRetry', 'signal'])
+  for (const name of ['mult', 'minPad'] as const) duration(name, options[name] ?? 0)
+  wholeNumber('maxPow', options.maxPow ?? 0, 0)
+  // Calling what is no function would be an unexpected exception, and be retried for ever.
+  return retryOn(systemRuntime(), callable('run', run), options)
 }
 
 /** How our own loops outlive an outage. The wait stops growing at 3.2 s, so that they are soon back. */

@@ -51,7 +51,9 @@ export class EmbeddedBroker implements Broker {
 
   async ensureTopic(name: string, settings: TopicSettings, signal?: AbortSignal): Promise<TopicDescription> {
     const connection = this.#connection
-    if (!(await connection.read(() => findTopic(connection, name), signal))) {
+    const existing = await connection.read(() => findTopic(connection, name), signal)
+    if (existing?.retentionMs || existing?.retentionBytes) await this.#sweeper.catchUp()
+    if (!existing) {
       await connection.write(
         () => findTopic(connection, name) ?? createTopic(connection, name, settings),
         signal,

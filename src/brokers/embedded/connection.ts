@@ -2,7 +2,7 @@ import type { Database, Statement } from 'better-sqlite3'
 import PQueue from 'p-queue'
 import { Closed, MillraceError, messageOf, UnreadableData } from '../../base/errors.js'
 import { abortable, Breather, sleep, throwIfCancelled } from '../../base/waiting.js'
-import { BrokerError, hasFailure } from '../../retry/failures.js'
+import { BrokerError } from '../../retry/failures.js'
 import type { BrokerSettings } from '../contract.js'
 import type { Changes } from './changes.js'
 
@@ -63,13 +63,12 @@ export class Connection {
     return abortable(turn, signal)
   }
 
-  /** Gives free pages back to the file system, as far as other processes' reads allow just now. */
-  async shrinkWal(): Promise<void> {
-    try {
-      await whenFree(this.#path, this.#settings, undefined, () => this.db.pragma('wal_checkpoint(TRUNCATE)'))
-    } catch (error) {
-      if (!hasFailure(error, 'overloaded')) throw error
-    }
+  /** Empties the WAL, which is when the file shrinks. False if another process was in the way. */
+  checkpoint(signal?: AbortSignal): Promise<boolean> {
+    return whenFree(this.#path, this.#settings, signal, () => {
+      if (!this.db.open) throw new Closed('client')
+      return this.db.pragma('wal_checkpoint(TRUNCATE)', { simple: true }) === 0
+    })
   }
 
   close(): void {
@@ -123,13 +122,21 @@ function classify(cause: unknown, path: string): unknown {
   if (code === 'SQLITE_NOTADB') {
     return new UnreadableData('foreign', `${path} is not a Millrace log, nor any SQLite database`, { cause })
   }
-  if (code.startsWith('SQLITE_CORRUPT') || code === 'SQLITE_ERROR') {
+  if (code === 'SQLITE_READONLY_ROLLBACK') {
+    return new UnreadableData('foreign', `${path} holds another program's unfinished transaction`, { cause })
+  }
+  // The only text that we parse is the JSON in the file.
+  if (code.startsWith('SQLITE_CORRUPT') || code === 'SQLITE_ERROR' || cause instanceof SyntaxError) {
     return new UnreadableData('damaged', `${path} is damaged: ${messageOf(cause)}`, { cause })
   }
   if (/^(SQLITE_FULL|SQLITE_IOERR_SHMSIZE|ENOSPC)$/.test(code)) {
     return new BrokerError('overloaded', `The disk is full under ${detail}`, { cause })
   }
-  if (/^(SQLITE_(READONLY|PERM|CANTOPEN)|EACCES|EPERM|EROFS|ENOTDIR|EEXIST)/.test(code)) {
+  if (
+    /^(SQLITE_(READONLY|PERM|CANTOPEN)|EACCES|EPERM|EROFS|ENOTDIR|EEXIST|ENAMETOOLONG|ELOOP|ENOENT)/.test(
+      code,
+    )
+  ) {
     return new BrokerError('unauthorized', `Cannot write ${detail}`, { cause })
   }
   // A commit whose fsync failed may still be found after a restart.

@@ -12,6 +12,7 @@ import { Connection, whenFree } from './connection.js'
 import { createTables, identify } from './schema.js'
 
 const MEMORY = ':memory:'
+const PAGE_BYTES = 4096
 const WAL_LIMIT_BYTES = 8 * 2 ** 20
 
 /** Opens `file:path` or `memory:`. */
@@ -36,7 +37,8 @@ export async function openEmbedded(url: string, settings: BrokerSettings): Promi
 
 function pathOf(url: string): string {
   const written = url.slice('file:'.length)
-  if (written === '') throw new InvalidOption('url', 'needs a path, as in file:data/app.db')
+  if (written === '' || written.includes('\0'))
+    throw new InvalidOption('url', 'needs a path, as in file:data/app.db')
   if (!written.startsWith('//')) return resolve(written)
   try {
     return fileURLToPath(url)
@@ -59,6 +61,10 @@ function openDatabase(Database: typeof Sqlite, path: string, settings: BrokerSet
     // On macOS a plain fsync stops at the drive's cache.
     db.pragma(`fullfsync = ${settings.durability === 'durable' ? 'ON' : 'OFF'}`)
     db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`)
+    // It only takes effect before the first page is written.
+    if (isEmpty) db.pragma('auto_vacuum = INCREMENTAL')
+    // Not only for a new file: a copy made by VACUUM INTO comes without it.
+    db.pragma('journal_mode = WAL')
     if (isEmpty) createTables(db)
     return db
   } catch (error) {
@@ -72,8 +78,11 @@ function inspect(Database: typeof Sqlite, path: string): 'empty' | 'ours' {
   if (!stats.isFile()) throw new InvalidOption('url', `names ${path}, which is not a file`)
   // SQLite takes a file of one byte for an empty one.
   if (stats.size === 1) throw new UnreadableData('foreign', `${path} is not a Millrace log`)
-  // Closing a writable handle would fold a leftover WAL into the file; a read-only one would leave a new WAL.
-  const db = new Database(path, { timeout: 0, readonly: existsSync(`${path}-wal`) })
+  // A writable handle would apply what a crash left behind; a read-only one would leave a new WAL. Our own
+  // files have a rollback journal only while their first page is written.
+  const real = realpathSync(path)
+  const hasLeftovers = existsSync(`${real}-wal`) || (stats.size > PAGE_BYTES && existsSync(`${real}-journal`))
+  const db = new Database(path, { timeout: 0, readonly: hasLeftovers })
   try {
     return identify(db, path)
   } finally {

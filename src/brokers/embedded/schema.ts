@@ -51,6 +51,8 @@ const TABLES = `
   PRAGMA user_version = ${FORMAT_VERSION};
 `
 
+const OBJECT_NAMES = Array.from(TABLES.matchAll(/(TABLE|INDEX) \w+/g), ([name]) => name.toLowerCase())
+
 export function pragmaNumber(db: Database, name: string): number {
   return db.pragma(name, { simple: true }) as number
 }
@@ -60,8 +62,8 @@ export function identify(db: Database, path: string): 'empty' | 'ours' {
   return db.transaction(() => {
     const application = pragmaNumber(db, 'application_id')
     const version = pragmaNumber(db, 'user_version')
-    const tables = db.prepare('SELECT count(*) FROM sqlite_schema').pluck().get()
-    if (application === 0 && version === 0 && tables === 0) return 'empty'
+    const names = db.prepare("SELECT type || ' ' || name FROM sqlite_schema").pluck().all()
+    if (application === 0 && version === 0 && names.length === 0) return 'empty'
     if (application !== APPLICATION_ID) {
       throw new UnreadableData('foreign', `${path} is another program's SQLite database, not a Millrace log`)
     }
@@ -72,6 +74,8 @@ export function identify(db: Database, path: string): 'empty' | 'ours' {
         `${path} was written by a newer Millrace: ${versions}. Upgrade Millrace`,
       )
     }
+    const missing = OBJECT_NAMES.find((name) => !names.includes(name))
+    if (missing) throw new UnreadableData('damaged', `${path} is damaged: its ${missing} is missing`)
     if (pragmaNumber(db, 'page_count') * pragmaNumber(db, 'page_size') <= FULL_CHECK_BYTES) {
       const verdict = db.pragma('quick_check(1)', { simple: true })
       if (verdict !== 'ok') throw new UnreadableData('damaged', `${path} is damaged: ${verdict}`)
@@ -82,9 +86,6 @@ export function identify(db: Database, path: string): 'empty' | 'ours' {
 
 /** Several processes may race to do this. */
 export function createTables(db: Database): void {
-  // It only takes effect before the first page is written.
-  db.pragma('auto_vacuum = INCREMENTAL')
-  db.pragma('journal_mode = WAL')
   db.transaction(() => {
     if (pragmaNumber(db, 'application_id') === 0) db.exec(TABLES)
   }).immediate()

@@ -1,5 +1,6 @@
 import { messageOf } from '../../base/errors.js'
 import type { Runtime } from '../../base/runtime.js'
+import { endsWithin } from '../../base/waiting.js'
 import type { Connection } from './connection.js'
 import { pragmaNumber } from './schema.js'
 
@@ -8,6 +9,8 @@ const STEP_BATCHES = 1000
 const STEP_BYTES = 4 * 2 ** 20
 const STEP_PAGES = 512
 const SWEEP_INTERVAL_MS = { least: 100, most: 60_000 }
+const CATCH_UP_MS = 250
+const CHECKPOINT_RETRY_MS = 1000
 
 /** A batch goes if it meets any one of these. */
 interface Cut {
@@ -30,6 +33,7 @@ export class Sweeper {
   readonly #runtime: Runtime
   #cancelTimer: (() => void) | undefined
   #dueAt = Infinity
+  #owesCheckpoint = false
   #closed = false
 
   constructor(connection: Connection, runtime: Runtime) {
@@ -39,20 +43,21 @@ export class Sweeper {
 
   /** Makes sure that a sweep starts within the delay. */
   schedule(delayMs: number = SWEEP_INTERVAL_MS.least): void {
-    const { clock, logger } = this.#runtime
+    const { clock } = this.#runtime
     const dueAt = clock.monotonic() + delayMs
     if (this.#closed || dueAt >= this.#dueAt) return
     this.#cancelTimer?.()
     this.#dueAt = dueAt
     const start = (): void => {
       this.#dueAt = Infinity
-      this.sweep().catch((error: unknown) => {
-        if (!this.#closed)
-          logger.warn(`Retention failed and will be tried again: ${messageOf(error)}`, { error })
-        this.schedule(SWEEP_INTERVAL_MS.most)
-      })
+      void this.#sweepOrWarn()
     }
     this.#cancelTimer = clock.setTimer(delayMs, start, { background: true })
+  }
+
+  /** Sweeps now and waits a little for it, or a process that lives for one send would never apply retention. */
+  async catchUp(): Promise<void> {
+    await endsWithin(this.#runtime.clock, CATCH_UP_MS, this.#sweepOrWarn())
   }
 
   async sweep(signal?: AbortSignal): Promise<void> {
@@ -76,6 +81,7 @@ export class Sweeper {
       }
     }
     if (removed) await this.#shrink(signal)
+    else if (this.#owesCheckpoint) await this.#checkpoint(signal)
   }
 
   async trim(partitionId: number, belowOffset: number, signal?: AbortSignal): Promise<void> {
@@ -86,6 +92,16 @@ export class Sweeper {
   close(): void {
     this.#closed = true
     this.#cancelTimer?.()
+  }
+
+  async #sweepOrWarn(): Promise<void> {
+    try {
+      await this.sweep()
+    } catch (error) {
+      if (this.#closed) return
+      this.#runtime.logger.warn(`Retention failed and will be tried again: ${messageOf(error)}`, { error })
+      this.schedule(SWEEP_INTERVAL_MS.most)
+    }
   }
 
   #partitionsToSweep(): SweptPartition[] {
@@ -145,6 +161,11 @@ export class Sweeper {
       return free > STEP_PAGES && pragmaNumber(db, 'freelist_count') < free
     }
     while (await this.#connection.write(vacuumSome, signal));
-    await this.#connection.shrinkWal()
+    await this.#checkpoint(signal)
+  }
+
+  async #checkpoint(signal: AbortSignal | undefined): Promise<void> {
+    this.#owesCheckpoint = !(await this.#connection.checkpoint(signal))
+    if (this.#owesCheckpoint) this.schedule(CHECKPOINT_RETRY_MS)
   }
 }
