@@ -3,6 +3,8 @@ import type { TopicDescription } from '../brokers/contract.js'
 import { Consumer } from '../consumer/consumer.js'
 import type { ConsumerOptions } from '../consumer/options.js'
 import { type ReadOptions, TopicReader } from '../consumer/reader.js'
+import type { BackgroundProducerOptions } from '../producer/background/options.js'
+import { BackgroundProducer } from '../producer/background/producer.js'
 import { DirectProducer, type DirectProducerOptions } from '../producer/direct.js'
 import type { Codec } from '../topic/codecs.js'
 import { lagOf, type PartitionLag, type ResetOptions, resetGroup } from '../topic/group-offsets.js'
@@ -32,6 +34,10 @@ export class Topic<Input, Output = Input> {
 
   producer(options: DirectProducerOptions = {}): DirectProducer<Input> {
     return new DirectProducer(this.#log, this.#codec, options)
+  }
+
+  backgroundProducer(options: BackgroundProducerOptions = {}): BackgroundProducer<Input> {
+    return new BackgroundProducer(this.#log, this.#codec, options)
   }
 
   consumer(options: ConsumerOptions<Output>): Consumer<Output> {

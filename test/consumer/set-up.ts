@@ -28,3 +28,7 @@ export async function take(iterable, count) {
 }
 
 export const valuesOf = (messages) => messages.map(({ value }) => value)
+
+/** Every value that the topic holds now. */
+export const stored = async (topic) =>
+  valuesOf(await take(topic.read({ from: 'earliest', follow: false }), Infinity))
