@@ -15,6 +15,8 @@ export interface ClaimHost {
   readonly log: TopicLog
   readonly settings: Omit<ConsumerSettings<never>, 'onFailure'>
   onData(): void
+  /** Called only for a claim that is on its way out. */
+  onHandlerEnd(): void
   onGap(gap: Gap & { resumedAt: number }): void
   onTrouble(error: unknown): void
   onFenced(claim: Claim): void
@@ -31,6 +33,10 @@ export class Claim {
   active = 0
   /** False once the partition is on its way out: nothing more starts here. */
   isAccepting = true
+  /** True between `assigned` and `revoked`. */
+  isAnnounced = false
+  /** Resolves once the place to read from is found, or no longer matters. */
+  started: Promise<unknown> = Promise.resolve()
   /** Offsets that are handled although an earlier one is not. A graceful handover passes them on. */
   readonly finishedAhead = new Set<number>()
   feed: ReadAhead | undefined
@@ -72,13 +78,15 @@ export class Claim {
     const onRetry = (error: unknown): void => {
       if (!isTransient(error)) this.#host.onTrouble(error)
     }
-    persist(this.#host.log.runtime, () => this.#findStart(storedOffset), {
+    this.started = persist(this.#host.log.runtime, () => this.#findStart(storedOffset), {
       signal: this.draining,
       onRetry,
     }).then(
       ({ next, finishedAhead = [] }) => {
         if (this.generation > 0 || !this.isAccepting) return
         for (const offset of finishedAhead) this.finishedAhead.add(offset)
+        // A message from an earlier spell must not undo what another owner has committed since.
+        this.#manualFloor = next
         this.#readFrom(next)
       },
       (error: unknown) => this.isAccepting && this.#fail(error),
@@ -108,10 +116,15 @@ export class Claim {
   }
 
   leave(): void {
-    if (--this.active === 0 && !this.isAccepting) this.#idle.notify()
+    this.active--
+    if (this.isAccepting) return
+    this.#idle.notify()
+    this.#host.onHandlerEnd()
   }
 
   async commit(next: number): Promise<void> {
+    if (!this.feed) await this.started
+    if (!this.feed) throw this.#lost()
     this.#manualFloor = Math.max(this.#manualFloor, next)
     try {
       await this.#committer.now(this.#manualFloor)
@@ -141,12 +154,16 @@ export class Claim {
   }
 
   end(): void {
-    const reason = partitionLost(this.#host.settings.group, this.partition)
+    const reason = this.#lost()
     this.#stopAccepting()
     this.#committer.stop()
     this.#ending.abort(reason)
     this.#cutOff.abort(reason)
     this.#idle.notify()
+  }
+
+  #lost(): Error {
+    return partitionLost(this.#host.settings.group, this.partition)
   }
 
   #stopAccepting(): void {

@@ -3,8 +3,11 @@ import { ignore } from '../base/waiting.js'
 import type { GroupOffset } from '../brokers/contract.js'
 import { persist } from '../retry/with-retry.js'
 
+const DEFAULT_INTERVAL_MS = 250
+
 export interface CommitTarget {
-  readonly intervalMs: number
+  /** Undefined for the default, which only gathers load, so that a test clock may skip it. */
+  readonly intervalMs: number | undefined
   /** Fires when the partition is no longer ours. */
   readonly signal: AbortSignal
   store(offset: GroupOffset): Promise<void>
@@ -56,7 +59,10 @@ export class Committer {
         this.#cancelTimer = this.next === this.#stored ? undefined : this.#startTimer()
       }, this.#target.onFailure)
     }
-    return this.#runtime.clock.setTimer(this.#target.intervalMs, commit, { pacing: true })
+    const { intervalMs } = this.#target
+    return this.#runtime.clock.setTimer(intervalMs ?? DEFAULT_INTERVAL_MS, commit, {
+      pacing: intervalMs === undefined,
+    })
   }
 
   #inTurn(write: () => Promise<void>): Promise<void> {
@@ -67,6 +73,8 @@ export class Committer {
   async #write(finishedAhead: readonly number[] = []): Promise<void> {
     const { next } = this
     if (next === undefined || (next === this.#stored && finishedAhead.length === 0)) return
+    // Unknown until it is answered: a write that fails may have been applied.
+    this.#stored = undefined
     await this.#target.store({ next, finishedAhead })
     this.#stored = next
   }

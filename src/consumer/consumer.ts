@@ -1,3 +1,4 @@
+import { isAwaitedBy } from '../base/callers.js'
 import { Emitter } from '../base/emitter.js'
 import { Closed, MillraceError } from '../base/errors.js'
 import { closeTimeout, wholeNumber } from '../base/options.js'
@@ -28,6 +29,8 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
   readonly #settings: ConsumerSettings<Value>
   readonly #controls: Controls<Value> = { events: this, paused: new Set(), seeks: new Map() }
   #session: Session<Value> | undefined
+  /** The function that handles this session's messages. */
+  #handlerName: string | undefined
   #isClosed = false
 
   /** @internal */
@@ -40,7 +43,9 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
 
   /** The partitions that this member owns now. */
   get assignment(): number[] {
-    return (this.#session?.claims ?? []).map((claim) => claim.partition).sort((a, b) => a - b)
+    return (this.#session?.claims ?? [])
+      .flatMap((claim) => (claim.isAnnounced ? claim.partition : []))
+      .sort((a, b) => a - b)
   }
 
   [Symbol.asyncIterator](): AsyncIterableIterator<Message<Value>> {
@@ -49,17 +54,17 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
 
   /** The same as looping over the consumer, with a signal that ends the loop. */
   messages({ signal }: Cancellable = {}): AsyncIterableIterator<Message<Value>> {
-    return new MessageLoop(this.#codec, () => this.#join(signal))
+    return new MessageLoop(this.#codec, (looper) => this.#join(looper, signal))
   }
 
   batches(options: BatchOptions = {}): AsyncIterableIterator<Batch<Value>> {
-    return new BatchLoop(this.#codec, () => this.#join(options.signal), options)
+    return new BatchLoop(this.#codec, (looper) => this.#join(looper, options.signal), options)
   }
 
   /** Resolves when the consumer is closed or the signal fires, and rejects if a failure stops it. */
   async run(handler: MessageHandler<Value>, options: RunOptions<Value> = {}): Promise<void> {
     const runner = new Runner(this.#log, this.#codec, this.#settings, handler, options)
-    await runner.run(this.#join(options.signal))
+    await runner.run(this.#join(runner.handlerName, options.signal))
   }
 
   /** Stores that this message or batch, and all before it in its partition, is handled. */
@@ -70,9 +75,11 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
     if (this.#settings.autoCommit) throw new MillraceError('AUTO_COMMIT', "commit() needs commit: 'manual'")
     const partition = this.#log.checkPartition(handled?.partition)
     const next = 'nextOffset' in handled ? handled.nextOffset : wholeNumber('offset', handled.offset, 0) + 1
+    wholeNumber('nextOffset', next, 0)
+    if (!this.#session && !this.#isClosed) return this.#commitBetweenLoops(partition, next, signal)
     const claim = this.#session?.claimOf(partition)
     if (!claim) throw partitionLost(this.#settings.group, partition)
-    await abortable(claim.commit(wholeNumber('nextOffset', next, 0)), signal)
+    await abortable(claim.commit(next), signal)
   }
 
   /** Stops delivering from these partitions, or from all. Membership goes on. */
@@ -98,15 +105,28 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
     claim.seek(offset)
   }
 
-  /** Waits for running handlers, commits and leaves. Awaited inside a handler, it waits out the deadline. */
+  /** Waits for running handlers, commits and leaves. A handler that awaits it leaves its own message uncommitted. */
   async close(options: CloseOptions = {}): Promise<void> {
     const timeoutMs = closeTimeout(options)
     this.#isClosed = true
-    await this.#session?.stop(timeoutMs)
+    const session = this.#session
+    if (!session) return
+    const stopped = session.stop(timeoutMs)
+    const name = this.#handlerName
+    if (name && (await isAwaitedBy(this.#log.runtime.clock, name))) session.excuseOneHandler()
+    await stopped
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close()
+  }
+
+  /** Outside the group, an offset can move only forward, and only while the group has no members. */
+  async #commitBetweenLoops(partition: number, next: number, signal: AbortSignal | undefined): Promise<void> {
+    const { group } = this.#settings
+    const stored = (await this.#log.groupOffsets(group, { signal }))[partition]
+    if (next > (stored?.next ?? 0))
+      await this.#log.resetGroup(group, new Map([[partition, next]]), { signal })
   }
 
   #checked(partitions: readonly number[] | undefined): number[] {
@@ -116,7 +136,7 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
     )
   }
 
-  #join(signal: AbortSignal | undefined): Session<Value> {
+  #join(handlerName: string | undefined, signal: AbortSignal | undefined): Session<Value> {
     this.#log.link.assertOpen()
     if (this.#isClosed) throw new Closed('consumer')
     if (this.#session) {
@@ -132,6 +152,7 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
       this.#session = undefined
     }
     this.#session = session
+    this.#handlerName = handlerName
     session.ended.then(clear, clear)
     return session
   }

@@ -51,12 +51,17 @@ export class FailurePolicy<Value> {
   }
 
   /** Resolves once the message may be committed, and throws if the consumer must stop. */
-  async apply(failure: Failure<Value>, signal: AbortSignal): Promise<'skip' | 'dead-letter'> {
+  async apply(
+    failure: Failure<Value>,
+    { signal, draining }: { signal: AbortSignal; draining: AbortSignal },
+  ): Promise<'skip' | 'dead-letter'> {
     const chosen = this.#onFailure
     const action = typeof chosen === 'function' ? checkAction(this.#log, await chosen(failure)) : chosen
     if (action === 'stop') throw new MessageFailed(this.#log.name, failure)
     if (action === 'skip') return action
-    await persist(this.#log.runtime, () => this.#deadLetter(action.deadLetter, failure, signal), { signal })
+    // A handover lets a write under way finish, but does not sit out an outage.
+    const write = (): Promise<void> => this.#deadLetter(action.deadLetter, failure, signal)
+    await persist(this.#log.runtime, write, { signal: draining })
     return 'dead-letter'
   }
 

@@ -1,3 +1,4 @@
+import { callerOf } from '../base/callers.js'
 import { duration, onlyKnown, wholeNumber } from '../base/options.js'
 import { Breather, type Cancellable } from '../base/waiting.js'
 import type { Codec } from '../topic/codecs.js'
@@ -30,20 +31,23 @@ export interface Batch<Value> {
   readonly signal: AbortSignal
 }
 
+/** Joins the group on behalf of the function that holds the loop. */
+type Join<Value> = (looper: string | undefined) => Session<Value>
+
 /**
  * What both loops share: the item in hand counts as handled when the next is asked for. Written by hand,
  * since an async generator costs a third of the throughput.
  */
 abstract class Loop<Value, Item> implements AsyncIterableIterator<Item> {
   protected readonly codec: Codec<never, Value>
-  readonly #start: () => Session<Value>
+  readonly #start: Join<Value>
   #session: Session<Value> | undefined
   #breather: Breather | undefined
   #inHand: Claim | undefined
   #generation = 0
   #nextOffset = 0
 
-  constructor(codec: Codec<never, Value>, start: () => Session<Value>) {
+  constructor(codec: Codec<never, Value>, start: Join<Value>) {
     this.codec = codec
     this.#start = start
   }
@@ -53,7 +57,7 @@ abstract class Loop<Value, Item> implements AsyncIterableIterator<Item> {
   }
 
   async next(): Promise<IteratorResult<Item, undefined>> {
-    this.#session ??= this.#start()
+    this.#session ??= this.#start(callerOf(this.next))
     const session = this.#session
     this.#breather ??= new Breather(session.log.runtime.clock)
     this.putDown(true)
@@ -81,6 +85,8 @@ abstract class Loop<Value, Item> implements AsyncIterableIterator<Item> {
   protected abstract take(session: Session<Value>): Item | undefined | Promise<Item | undefined>
 
   protected pickUp(claim: Claim, nextOffset: number): void {
+    // Something is still in hand only if calls of `next` overlap.
+    this.#inHand?.leave()
     claim.active++
     this.#inHand = claim
     this.#generation = claim.generation
@@ -132,7 +138,7 @@ export class BatchLoop<Value> extends Loop<Value, Batch<Value>> {
   readonly #maxMessages: number
   readonly #maxWaitMs: number
 
-  constructor(codec: Codec<never, Value>, start: () => Session<Value>, options: BatchOptions) {
+  constructor(codec: Codec<never, Value>, start: Join<Value>, options: BatchOptions) {
     super(codec, start)
     onlyKnown('batches()', options, ['maxMessages', 'maxWaitMs', 'signal'])
     this.#maxMessages = wholeNumber('maxMessages', options.maxMessages ?? 1000, 1)

@@ -44,7 +44,7 @@ export interface ConsumerSettings<Value> extends MemberSettings {
   readonly group: string
   readonly from: (partition: number) => Position
   readonly autoCommit: boolean
-  readonly commitIntervalMs: number
+  readonly commitIntervalMs: number | undefined
   readonly startAt: ConsumerOptions<Value>['startAt']
   readonly onOutOfRange: OutOfRangePolicy
   readonly onFailure: OnFailure<Value>
@@ -67,13 +67,14 @@ export function consumerSettings<Value>(
     'sessionTimeoutMs',
     'handoverTimeoutMs',
   ])
-  const { from = 'earliest', startAt } = options
+  const { from = 'earliest', startAt, commitIntervalMs } = options
   const only = checkPosition(log, 'from', from)
   return {
     group: checkName('group', options.group),
     from: (partition) => (only === undefined || only === partition ? from : 'earliest'),
     autoCommit: oneOf('commit', options.commit ?? 'auto', ['auto', 'manual']) === 'auto',
-    commitIntervalMs: duration('commitIntervalMs', options.commitIntervalMs ?? 250),
+    commitIntervalMs:
+      commitIntervalMs === undefined ? undefined : duration('commitIntervalMs', commitIntervalMs),
     startAt: startAt === undefined ? undefined : callable('startAt', startAt),
     onOutOfRange: oneOf('onOutOfRange', options.onOutOfRange ?? 'earliest', ['earliest', 'latest', 'fail']),
     onFailure: checkOnFailure(log, options.onFailure ?? 'stop'),

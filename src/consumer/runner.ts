@@ -1,6 +1,7 @@
+import { marked } from '../base/callers.js'
 import { TimedOut } from '../base/errors.js'
 import { callable, duration, onlyKnown, wholeNumber } from '../base/options.js'
-import { abortable, Breather, type Cancellable, sleep, withAnySignal } from '../base/waiting.js'
+import { abortable, Breather, type Cancellable, ignore, sleep, withAnySignal } from '../base/waiting.js'
 import type { StoredRecord } from '../brokers/contract.js'
 import { type RetryOptions, RetryPolicy } from '../retry/policy.js'
 import type { Codec } from '../topic/codecs.js'
@@ -34,6 +35,8 @@ export interface RunOptions<Value> extends Cancellable {
 
 /** Runs a handler over a session's claims. */
 export class Runner<Value> {
+  /** How the handler appears to `isAwaitedBy`. */
+  readonly handlerName: string
   readonly #codec: Codec<never, Value>
   readonly #handler: MessageHandler<Value>
   readonly #log: TopicLog
@@ -58,7 +61,9 @@ export class Runner<Value> {
     const { concurrency } = options
     this.#log = log
     this.#codec = codec
-    this.#handler = callable('handler', handler)
+    const { name, run } = marked(callable('handler', handler))
+    this.handlerName = name
+    this.#handler = run
     this.#concurrency = concurrency === undefined ? Infinity : wholeNumber('concurrency', concurrency, 1)
     this.#perPartition = concurrency ?? 1
     this.#retry = new RetryPolicy(options.retry)
@@ -117,15 +122,16 @@ export class Runner<Value> {
     this.#dispatch(session)
   }
 
-  /** Whether the message is done with. If not, its partition is on its way out and the next owner gets it. */
+  /** Whether the message is done with. If not, a seek has passed it or its partition's next owner gets it. */
   async #handle(session: Session<Value>, claim: Claim, record: StoredRecord): Promise<boolean> {
+    const { generation } = claim
     const decoding = decodeOne(this.#codec, claim.partition, record)
     const message = decoding instanceof Promise ? await decoding : decoding
     if (isUndecodable(message)) {
       return session.settleFailure(this.#policy, claim, { ...message, message: undefined, attempts: 0 })
     }
     const { clock, random } = this.#log.runtime
-    for (let attempt = 1; claim.isAccepting; attempt++) {
+    for (let attempt = 1; claim.isAccepting && claim.generation === generation; attempt++) {
       try {
         await this.#callHandler(message, claim.signal, attempt)
         return true
@@ -135,9 +141,8 @@ export class Runner<Value> {
           const failure = { ...undecodable(claim.partition, record, error), message, attempts: attempt }
           return session.settleFailure(this.#policy, claim, failure)
         }
-        await sleep(clock, this.#retry.backoffMs(attempt, random()), { signal: claim.draining }).catch(
-          () => {},
-        )
+        const backoffMs = this.#retry.backoffMs(attempt, random())
+        await sleep(clock, backoffMs, { signal: claim.draining, pacing: true }).catch(ignore)
       }
     }
     return false

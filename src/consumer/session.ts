@@ -7,6 +7,7 @@ import { hasFailure } from '../retry/failures.js'
 import { persist } from '../retry/with-retry.js'
 import type { Gap } from '../topic/cursor.js'
 import type { TopicLog } from '../topic/log.js'
+import { Attendance, type AttendanceHost } from './attendance.js'
 import { Claim, type ClaimHost } from './claim.js'
 import type { Failure, FailurePolicy } from './failures.js'
 import type { ConsumerEvents, ConsumerSettings } from './options.js'
@@ -23,7 +24,7 @@ export interface Controls<Value> {
 }
 
 /** A consumer's time in its group, from the start of a loop or `run` to its end. It turns grants into claims. */
-export class Session<Value> implements ClaimHost {
+export class Session<Value> implements AttendanceHost, ClaimHost {
   readonly log: TopicLog
   readonly settings: ConsumerSettings<Value>
   /** Fires whenever there may be something new to deliver, or the session is ending. */
@@ -36,9 +37,10 @@ export class Session<Value> implements ClaimHost {
   readonly #handlersOverdue = sharedController()
   readonly #cutOff = sharedController()
   readonly #releasedEpochs = new Map<number, number>()
-  readonly #revoked = new WeakSet<Claim>()
+  readonly #attendance: Attendance
   readonly #cleanUp: (() => void)[]
-  #membership: Membership | undefined
+  /** Handlers that are themselves waiting for the session to end. */
+  #excused = 0
   #failure: { error: unknown } | undefined
   #stopped: Promise<void> | undefined
   #turn = 0
@@ -55,10 +57,8 @@ export class Session<Value> implements ClaimHost {
     this.pulse = new Pulse(log.runtime.clock)
     this.#outcome.promise.catch(ignore)
     this.#cleanUp = [log.link.relayEvents(controls.events)]
+    this.#attendance = new Attendance(this, this.#cutOff.signal)
     this.#cleanUp.push(onAbort(signal, () => void this.stop()))
-    this.#keepMembership().catch((error: unknown) => {
-      if (!this.#cutOff.signal.aborted) this.fail(error)
-    })
   }
 
   /** Settles once the session has left the group, and rejects with what stopped it, if anything did. */
@@ -72,7 +72,7 @@ export class Session<Value> implements ClaimHost {
 
   mayDeliver(claim: Claim): boolean {
     const { paused } = this.#controls
-    return claim.isAccepting && (paused.size === 0 || !paused.has(claim.partition))
+    return claim.isAccepting && claim.isAnnounced && (paused.size === 0 || !paused.has(claim.partition))
   }
 
   /** The next claim in turn that has messages to deliver and passes the test. */
@@ -89,7 +89,7 @@ export class Session<Value> implements ClaimHost {
   /** Applies the policy to a failed message, and returns whether it now counts as handled. */
   async settleFailure(policy: FailurePolicy<Value>, claim: Claim, failure: Failure<Value>): Promise<boolean> {
     try {
-      const action = await policy.apply(failure, claim.draining)
+      const action = await policy.apply(failure, claim)
       if (!this.#controls.events.emit('failed', { ...failure, action })) {
         const where = `offset ${failure.offset} of partition ${claim.partition} of ${show(this.log.name)}`
         const done = action === 'skip' ? 'Skipped' : 'Dead-lettered'
@@ -122,6 +122,17 @@ export class Session<Value> implements ClaimHost {
     })
   }
 
+  /** One handler is waiting for the session to end, so the session must not wait for it. */
+  excuseOneHandler(): void {
+    this.#excused++
+    this.onHandlerEnd()
+  }
+
+  onHandlerEnd(): void {
+    const running = this.claims.reduce((sum, { active }) => sum + active, 0)
+    if (this.#excused > 0 && running <= this.#excused) this.#handlersOverdue.abort()
+  }
+
   fail(error: unknown): void {
     this.#failure ??= { error }
     void this.stop()
@@ -145,36 +156,12 @@ export class Session<Value> implements ClaimHost {
     this.#drop([claim])
   }
 
-  async #keepMembership(): Promise<void> {
-    const { runtime } = this.log
-    const { group, sessionTimeoutMs, handoverTimeoutMs } = this.settings
-    const { signal } = this.#cutOff
-    while (!this.isStopping) {
-      const join = (): Promise<Membership> =>
-        this.log.join(group, { sessionTimeoutMs, handoverTimeoutMs }, signal)
-      const membership = await persist(runtime, join, { signal })
-      this.#membership = membership
-      this.#releasedEpochs.clear()
-      let syncedAt = runtime.clock.monotonic()
-      const onRetry = (): void => {
-        // By now the group has given our partitions to others, though it cannot tell us.
-        if (runtime.clock.monotonic() - syncedAt > sessionTimeoutMs) this.#drop(this.claims)
-      }
-      try {
-        for (;;) {
-          this.#apply(membership, await persist(runtime, () => membership.sync(signal), { signal, onRetry }))
-          syncedAt = runtime.clock.monotonic()
-        }
-      } catch (error) {
-        if (!signal.aborted && !hasFailure(error, 'fenced')) throw error
-        this.#drop(this.claims)
-        // The shutdown says its own goodbye, unless this join finished after it.
-        if (this.#membership === membership) await membership.leave(signal).catch(ignore)
-      }
-    }
+  onExpired(): void {
+    this.#releasedEpochs.clear()
+    this.#drop(this.claims)
   }
 
-  #apply(membership: Membership, grants: readonly Grant[]): void {
+  onGrants(membership: Membership, grants: readonly Grant[]): void {
     const epochs = new Map(grants.map(({ partition, epoch }) => [partition, epoch]))
     this.#drop(this.claims.filter(({ grant }) => epochs.get(grant.partition) !== grant.epoch))
     if (this.isStopping) return
@@ -187,11 +174,11 @@ export class Session<Value> implements ClaimHost {
       if (grant.askedBack) void this.#handOver(membership, grant, claim)
       else if (!claim) gained.push(new Claim(this, membership, grant))
     }
-    if (gained.length > 0) this.#begin(gained)
+    if (gained.length > 0) void this.#begin(gained)
   }
 
-  #begin(gained: readonly Claim[]): void {
-    const { events, seeks } = this.#controls
+  async #begin(gained: readonly Claim[]): Promise<void> {
+    const { seeks } = this.#controls
     this.claims = [...this.claims, ...gained]
     let lookup: Promise<(GroupOffset | undefined)[]> | undefined
     const storedOffset = async (partition: number): Promise<GroupOffset | undefined> => {
@@ -209,10 +196,15 @@ export class Session<Value> implements ClaimHost {
       else claim.seek(sought)
     }
     seeks.clear()
-    events.emit(
+    // Whatever is sent after `assigned` must be read, so "latest" is pinned first.
+    if (gained.some(({ partition }) => this.settings.from(partition) === 'latest')) {
+      await Promise.all(gained.map(({ started }) => started))
+    }
+    this.#announce(
       'assigned',
-      gained.map((claim) => claim.partition),
+      gained.filter(({ isAccepting }) => isAccepting),
     )
+    this.pulse.notify()
   }
 
   async #handOver(membership: Membership, grant: Grant, claim: Claim | undefined): Promise<void> {
@@ -229,7 +221,7 @@ export class Session<Value> implements ClaimHost {
   async #finish(claims: readonly Claim[]): Promise<void> {
     await Promise.all(claims.map((claim) => claim.drain(this.#handlersOverdue.signal)))
     // Told before the last commit, so that a listener can still commit by hand.
-    this.#announceRevoked(claims)
+    this.#announce('revoked', claims)
     const flush = (claim: Claim): Promise<void> =>
       claim.flush().catch((error: unknown) => {
         if (this.claims.includes(claim) && !hasFailure(error, 'fenced')) this.onTrouble(error)
@@ -242,17 +234,15 @@ export class Session<Value> implements ClaimHost {
     if (claims.length === 0) return
     this.claims = this.claims.filter((claim) => !claims.includes(claim))
     for (const claim of claims) claim.end()
-    this.#announceRevoked(claims)
+    this.#announce('revoked', claims)
   }
 
-  #announceRevoked(claims: readonly Claim[]): void {
-    const news = claims.filter((claim) => !this.#revoked.has(claim))
-    for (const claim of news) this.#revoked.add(claim)
-    if (news.length > 0)
-      this.#controls.events.emit(
-        'revoked',
-        news.map((claim) => claim.partition),
-      )
+  #announce(event: 'assigned' | 'revoked', claims: readonly Claim[]): void {
+    const isOwned = event === 'assigned'
+    const news = claims.filter(({ isAnnounced }) => isAnnounced !== isOwned)
+    for (const claim of news) claim.isAnnounced = isOwned
+    const partitions = news.map(({ partition }) => partition)
+    if (partitions.length > 0) this.#controls.events.emit(event, partitions)
   }
 
   #abandon(): void {
@@ -267,10 +257,7 @@ export class Session<Value> implements ClaimHost {
 
   async #shutDown(): Promise<void> {
     await this.#finish(this.claims)
-    const membership = this.#membership
-    this.#membership = undefined
-    // If the broker cannot be told, the session expires by itself.
-    await membership?.leave(this.#cutOff.signal).catch(ignore)
+    await this.#attendance.leave()
     this.#cutOff.abort()
     for (const undo of this.#cleanUp) undo()
     if (this.#failure) this.#outcome.reject(this.#failure.error)
