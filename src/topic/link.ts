@@ -53,7 +53,7 @@ export class Link {
     if (this.closed.aborted) throw new Closed('client')
   }
 
-  /** Repeats connection events on another emitter, until the returned function is called. */
+  /** @internal Repeats connection events on another emitter, until the returned function is called. */
   relayEvents(target: Pick<Emitter<ConnectionEvents>, 'emit'>): () => void {
     const down = (error: BrokerError): unknown => target.emit('disconnected', error)
     const up = (): unknown => target.emit('reconnected')

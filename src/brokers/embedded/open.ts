@@ -9,7 +9,7 @@ import { loadDriver } from '../driver.js'
 import { EmbeddedBroker } from './broker.js'
 import { Changes } from './changes.js'
 import { Connection, whenFree } from './connection.js'
-import { createTables, identify } from './schema.js'
+import { bearsOurMark, createTables, identify } from './schema.js'
 
 const MEMORY = ':memory:'
 const PAGE_BYTES = 4096
@@ -85,6 +85,9 @@ function inspect(Database: typeof Sqlite, path: string): 'empty' | 'ours' {
   const db = new Database(path, { timeout: 0, readonly: hasLeftovers })
   try {
     return identify(db, path)
+  } catch (cause) {
+    if ((cause as { code?: unknown }).code !== 'SQLITE_NOTADB' || !bearsOurMark(path)) throw cause
+    throw new UnreadableData('damaged', `${path} is damaged: its header cannot be read`, { cause })
   } finally {
     db.close()
   }

@@ -1,8 +1,10 @@
+import { closeSync, openSync, readSync } from 'node:fs'
 import type { Database } from 'better-sqlite3'
 import { UnreadableData } from '../../base/errors.js'
 
 /** "Mill" in ASCII, kept in the file's header. */
 const APPLICATION_ID = 0x4d696c6c
+const APPLICATION_ID_AT = 68
 export const FORMAT_VERSION = 1
 
 // Checking every page takes time in proportion to the file. Damage to a larger one shows when it is read.
@@ -82,6 +84,18 @@ export function identify(db: Database, path: string): 'empty' | 'ours' {
     }
     return 'ours'
   })()
+}
+
+/** Only for a file that SQLite rejects: closing a descriptor drops this process's locks on the file. */
+export function bearsOurMark(path: string): boolean {
+  const mark = Buffer.alloc(4)
+  const file = openSync(path, 'r')
+  try {
+    readSync(file, mark, { position: APPLICATION_ID_AT })
+    return mark.readUInt32BE() === APPLICATION_ID
+  } finally {
+    closeSync(file)
+  }
 }
 
 /** Several processes may race to do this. */
