@@ -19,7 +19,7 @@ import { hasCode, wasApplied } from './failures.js'
 import { Group, listGroups, MARKER_PREFIX } from './group.js'
 import { Member } from './member.js'
 import { dropIfHaunted } from './mending.js'
-import { TopicReader } from './reader.js'
+import { TopicPoller } from './poller.js'
 import type { Server } from './server.js'
 import type { Topics } from './topics.js'
 
@@ -36,7 +36,7 @@ export class IggyBroker implements Broker {
   }
   readonly #server: Server
   readonly #topics: Topics
-  readonly #readers = new Map<string, TopicReader>()
+  readonly #pollers = new Map<string, TopicPoller>()
 
   constructor(address: string, server: Server, topics: Topics) {
     this.address = address
@@ -58,8 +58,8 @@ export class IggyBroker implements Broker {
 
   async deleteTopic(name: string, signal?: AbortSignal): Promise<void> {
     await this.#topics.delete(name, signal)
-    this.#readers.get(name)?.watch.fail(topicNotFound(name))
-    this.#readers.delete(name)
+    this.#pollers.get(name)?.watch.fail(topicNotFound(name))
+    this.#pollers.delete(name)
   }
 
   async append(request: AppendRequest, signal?: AbortSignal): Promise<number | undefined> {
@@ -78,16 +78,16 @@ export class IggyBroker implements Broker {
       if (!wasApplied(error)) throw error
     }
     const end = baseOffset === undefined ? undefined : baseOffset + records.length
-    this.#readers.get(topic)?.watch.heard(partition, end)
+    this.#pollers.get(topic)?.watch.heard(partition, end)
     return baseOffset
   }
 
   read(request: ReadRequest, signal?: AbortSignal): Promise<StoredRecord[]> {
-    return this.#reader(request.topic).read(request, signal)
+    return this.#poller(request.topic).read(request, signal)
   }
 
   offsetForTime(topic: string, partition: number, timestamp: number, signal?: AbortSignal): Promise<number> {
-    return this.#reader(topic).offsetForTime(partition, timestamp, signal)
+    return this.#poller(topic).offsetForTime(partition, timestamp, signal)
   }
 
   trim(topic: string, partition: number, belowOffset: number, signal?: AbortSignal): Promise<void> {
@@ -165,17 +165,17 @@ export class IggyBroker implements Broker {
   }
 
   async close(): Promise<void> {
-    for (const { watch } of this.#readers.values()) watch.fail(new Closed('client'))
-    this.#readers.clear()
+    for (const { watch } of this.#pollers.values()) watch.fail(new Closed('client'))
+    this.#pollers.clear()
     this.#server.close()
   }
 
-  #reader(topic: string): TopicReader {
-    let reader = this.#readers.get(topic)
-    if (!reader) {
-      reader = new TopicReader(this.#server, this.#topics, topic)
-      this.#readers.set(topic, reader)
+  #poller(topic: string): TopicPoller {
+    let poller = this.#pollers.get(topic)
+    if (!poller) {
+      poller = new TopicPoller(this.#server, this.#topics, topic)
+      this.#pollers.set(topic, poller)
     }
-    return reader
+    return poller
   }
 }

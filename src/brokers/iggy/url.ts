@@ -23,7 +23,7 @@ const DEFAULT_STREAM = 'millrace'
 
 // `URL` cannot hold several hosts. The credentials end at the last @, so a password may hold any character.
 const PARTS =
-  /^iggy:\/\/(?:(?<login>.*)@)?(?<hosts>[^/?#]+)(?:\/(?<stream>[^/?#]*)\/?)?(?:\?(?<query>.*))?$/is
+  /^iggy:\/\/(?:(?<login>.*)@)?(?<hosts>[^@/?#]+)(?:\/(?<stream>[^/?#]*)\/?)?(?:\?(?<query>.*))?$/is
 const HOST_AND_PORT = /^(?:\[(?<ipv6>[\da-f:.]+)\]|(?<name>[\w.-]+))(?::(?<port>\d+))?$/i
 
 // No part of the URL is shown, since a password may have strayed into any of them.

@@ -37,7 +37,7 @@ function within(records: StoredRecord[], maxBytes: number): StoredRecord[] {
 }
 
 /** Reads the partitions of one topic. */
-export class TopicReader {
+export class TopicPoller {
   readonly watch: TopicWatch
   readonly #server: Server
   readonly #topics: Topics
