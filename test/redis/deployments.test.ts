@@ -30,12 +30,6 @@ async function flowing(url) {
   return expectToFlow
 }
 
-async function holderOfTopic({ nodes }) {
-  const keys = await Promise.all(nodes.map((node) => ask(node, 'keys', '*:topic:t')))
-  const at = keys.findIndex((found) => found.length > 0)
-  return { holder: nodes[at], slot: await ask(nodes[at], 'cluster', 'keyslot', keys[at][0]) }
-}
-
 describeWithRedis('Sentinel', () => {
   test('follows one failover after another, and outlives Sentinel itself', async () => {
     const deployment = await stoppedAfterTest(startSentinel())
@@ -85,7 +79,7 @@ describeWithRedis('Cluster', () => {
     for (const node of cluster.nodes) expect(await ask(node, 'keys', '*:topic:*')).not.toEqual([])
 
     const expectToFlow = await flowing(cluster.url)
-    const { holder, slot } = await holderOfTopic(cluster)
+    const { node: holder, slot } = await cluster.holderOf('t')
     const next = cluster.nodes.find((node) => node !== holder)
     await ask(next, 'cluster', 'setslot', slot, 'importing', holder.id)
     await ask(holder, 'cluster', 'setslot', slot, 'migrating', next.id)
@@ -98,17 +92,12 @@ describeWithRedis('Cluster', () => {
     await expectToFlow('after')
   })
 
-  test('follows a failover of the very node in its URL', async () => {
+  test('follows a failover of the node in its URL', async () => {
     const cluster = await stoppedAfterTest(startCluster({ replicated: true }))
     await (await clientOf(cluster.url)).topic('t')
-    const { holder } = await holderOfTopic(cluster)
-    const expectToFlow = await flowing(`${holder.url}?replicas=1`)
-    await holder.kill()
-    const replica = cluster.nodes[cluster.nodes.indexOf(holder) + 3]
-    // The new primary needs a replica before it can acknowledge.
-    await expect.poll(async () => (await ask(replica, 'role'))[0]).toBe('master')
-    const spare = cluster.nodes.slice(3).find((node) => node !== replica)
-    await expect.poll(() => ask(spare, 'cluster', 'replicate', replica.id)).toBe('OK')
+    const { node } = await cluster.holderOf('t')
+    const expectToFlow = await flowing(`${node.url}?replicas=1`)
+    await cluster.failOver(node)
     await expectToFlow('second')
   })
 })

@@ -1,7 +1,6 @@
-import { connect } from 'millrace'
 import { onTestFinished } from 'vitest'
+import { openClient } from '../support/clients.js'
 import { describeOn } from '../support/each-broker.js'
-import { recordingLogger } from '../support/logger.js'
 import { startProxy } from '../support/network.js'
 import { DURABLE, redisProcessMissing, startRedis } from '../support/redis/server.js'
 
@@ -27,9 +26,7 @@ export async function proxyTo(server) {
 }
 
 export async function clientOf(url, options = {}) {
-  const client = await connect(url, { logger: recordingLogger(), ...options })
-  onTestFinished(() => client.close({ timeoutMs: 500 }))
-  return client
+  return (await openClient(url, options)).client
 }
 
 export const PATIENT = { maxAttempts: 400, initialBackoffMs: 10, maxBackoffMs: 100 }

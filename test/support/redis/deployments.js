@@ -101,5 +101,27 @@ export async function startCluster({ replicated = false } = {}) {
       )
     })
   }
-  return { url: nodes[0].url, nodes, stop: stopAll(nodes) }
+  return { url: nodes[0].url, nodes, stop: stopAll(nodes), ...clusterControls(nodes) }
+}
+
+function clusterControls(nodes) {
+  const isPrimary = async (node) => (await ask(node, 'role'))[0] === 'master'
+  return {
+    /** The primary that holds a topic, and its slot. */
+    async holderOf(topic) {
+      for (const node of nodes) {
+        const [key] = await ask(node, 'keys', `*:topic:${topic}`)
+        if (key && (await isPrimary(node))) return { node, slot: await ask(node, 'cluster', 'keyslot', key) }
+      }
+      throw new Error(`No primary holds ${topic}`)
+    },
+    /** Kills a primary, waits for its replica to take over, and brings it back as the replica. */
+    async failOver(node) {
+      const partner = nodes[(nodes.indexOf(node) + 3) % 6]
+      await node.kill()
+      await until('the replica has taken over', () => isPrimary(partner))
+      await node.restart()
+      await until('the old primary is in step', () => isInStep(node))
+    },
+  }
 }
