@@ -171,6 +171,26 @@ describeWithRedis('costs', () => {
     expect((await statistic(server, 'total_net_output_bytes')) - before).toBeLessThan(50_000)
   })
 
+  test('appends of one moment share a script, and a repeat among them is still recognised', async () => {
+    const server = await serverFor()
+    const { broker, read } = await brokerOf(server.url)
+    const append = (sequence) => {
+      const records = [toRecord(`${sequence}a`), toRecord(`${sequence}b`)]
+      return broker.append({
+        topic: 't',
+        partition: 0,
+        records,
+        mutationId: { writer: 'w', sequence },
+        heavy: false,
+      })
+    }
+    expect(await Promise.all([1, 2, 3].map(append))).toEqual([0, 2, 4])
+    expect(await ask(server, 'xlen', await keyOf(server, 'stream'))).toBe(1)
+    expect(await Promise.all([4, 2, 5].map(append))).toEqual([6, 2, 8])
+    expect(await Promise.all([6, 6].map(append))).toEqual([10, 10])
+    expect((await read(0)).join('')).toBe('1a1b2a2b3a3b4a4b5a5b6a6b')
+  })
+
   test('keeps a bounded number of receipts, but never drops that of a retried append', async () => {
     const server = await serverFor()
     const proxy = await proxyTo(server)

@@ -13,13 +13,14 @@ import type {
   TopicSettings,
 } from '../contract.js'
 import { joinStoredGroup } from '../groups/membership.js'
+import { Appender } from './appender.js'
 import { type GroupSettings, RedisGroupStore } from './group-store.js'
 import type { Keys } from './keys.js'
 import { ensureLayout } from './layout.js'
 import { script } from './lua.js'
+import { Reader } from './reader.js'
 import type { Servers } from './servers.js'
 import { OFFSET_FOR_TIME, TRIM } from './stream-scripts.js'
-import { Streams } from './streams.js'
 import { Sweeper } from './sweeper.js'
 import { Topics } from './topics.js'
 import type { RedisUrl } from './url.js'
@@ -41,7 +42,8 @@ export class RedisBroker implements Broker {
   readonly #servers: Servers
   readonly #keys: Keys
   readonly #topics: Topics
-  readonly #streams: Streams
+  readonly #reader: Reader
+  readonly #appender: Appender
   readonly #sweeper: Sweeper
   readonly #groups: GroupSettings
 
@@ -52,12 +54,13 @@ export class RedisBroker implements Broker {
     this.#servers = servers
     this.#keys = keys
     this.#topics = topics
-    this.#streams = new Streams({
+    this.#reader = new Reader({ keys, topics, watches, clock: runtime.clock })
+    this.#appender = new Appender({
       servers,
       keys,
       topics,
       watches,
-      clock: runtime.clock,
+      reader: this.#reader,
       replicas: url.replicas,
     })
     this.#sweeper = new Sweeper(servers, keys, runtime)
@@ -85,25 +88,25 @@ export class RedisBroker implements Broker {
 
   async deleteTopic(name: string, signal?: AbortSignal): Promise<void> {
     await this.#topics.delete(name, signal)
-    this.#streams.receipts.forgetTopic(name)
+    this.#appender.receipts.forgetTopic(name)
   }
 
   async append(request: AppendRequest, signal?: AbortSignal): Promise<number> {
-    const baseOffset = await this.#streams.append(request, signal)
+    const baseOffset = await this.#appender.append(request, signal)
     this.#sweeper.schedule(request.topic)
     return baseOffset
   }
 
   read(request: ReadRequest, signal?: AbortSignal): Promise<StoredRecord[]> {
-    return this.#streams.read(request, signal)
+    return this.#reader.read(request, signal)
   }
 
   offsetForTime(topic: string, partition: number, timestamp: number, signal?: AbortSignal): Promise<number> {
-    return this.#streams.run(OFFSET_FOR_TIME, { topic, partition }, [timestamp], signal)
+    return this.#topics.onPartition(OFFSET_FOR_TIME, { topic, partition }, [timestamp], signal)
   }
 
   async trim(topic: string, partition: number, belowOffset: number, signal?: AbortSignal): Promise<void> {
-    await this.#streams.run(
+    await this.#topics.onPartition(
       TRIM,
       { topic, partition },
       [Math.min(belowOffset, Number.MAX_SAFE_INTEGER)],

@@ -1,7 +1,7 @@
 import type { AppendRequest } from '../contract.js'
 
 const KEPT = 1000
-const FORGOTTEN_AT_ONCE = 100
+const FORGOTTEN_AT_ONCE = { least: 100, most: 2000 }
 
 export function receiptOf({ mutationId }: AppendRequest): string {
   return `${mutationId.writer}:${mutationId.sequence}`
@@ -29,7 +29,8 @@ export class Receipts {
   /** Any that the server never hears of expire by themselves. */
   takeSpent(topic: string): string {
     const spent = this.#spent.get(topic) ?? []
-    return spent.length < KEPT + FORGOTTEN_AT_ONCE ? '' : spent.splice(0, FORGOTTEN_AT_ONCE).join(' ')
+    const surplus = Math.min(spent.length - KEPT, FORGOTTEN_AT_ONCE.most)
+    return surplus < FORGOTTEN_AT_ONCE.least ? '' : spent.splice(0, surplus).join(' ')
   }
 
   forgetTopic(topic: string): void {

@@ -52,13 +52,14 @@ end
 `
 
 /**
- * Keys: topic, stream, both receipts. Arguments: partition, mutation id, sender, ids to forget, then the count and
- * bytes of each batch. Answers with the base offset and, unless it was a repeat, the time.
+ * Keys: topic, stream, both receipts. Arguments: partition, each request as id=count, sender, ids to forget, then
+ * the count and bytes of each batch. Answers with the base offset and the time; for a repeat, with its first
+ * base offset; for a repeat among other requests, with nothing.
  */
 export const APPEND = script(
   'grows',
   `
-local stream, partition, mutation = KEYS[2], ARGV[1], ARGV[2]
+local stream, partition = KEYS[2], ARGV[1]
 local fields = { 'end:' .. partition, 'time:' .. partition, 'written:' .. partition, 'largest:' .. partition,
   'oldest:' .. partition }
 local state = redis.call('HMGET', topic, unpack(fields))
@@ -67,16 +68,25 @@ local clock = now()
 
 -- The two hashes take turns, and each expires as its next turn begins.
 local period = math.floor(clock / ${RECEIPT_PERIOD_MS})
-local function keepReceipt(base)
+local function keepReceipts(...)
   local receipts = KEYS[3 + period % 2]
-  redis.call('HSET', receipts, mutation, base)
+  redis.call('HSET', receipts, ...)
   redis.call('PEXPIREAT', receipts, (period + 2) * ${RECEIPT_PERIOD_MS} - 1, 'NX')
 end
-local first = redis.call('HGET', KEYS[3], mutation) or redis.call('HGET', KEYS[4], mutation)
-if first then
-  -- Writing gives a WAIT that follows something to wait for.
-  keepReceipt(first)
-  return { first + 0 }
+local ids, receipts, offset = {}, {}, state[1] + 0
+for id, count in string.gmatch(ARGV[2], '(%S+)=(%d+)') do
+  ids[#ids + 1] = id
+  receipts[#ids * 2 - 1], receipts[#ids * 2], offset = id, offset, offset + count
+end
+for key = 3, 4 do
+  for _, first in ipairs(redis.call('HMGET', KEYS[key], unpack(ids))) do
+    if first and #ids > 1 then return {} end
+    if first then
+      -- Writing gives a WAIT that follows something to wait for.
+      keepReceipts(ids[1], first)
+      return { first + 0 }
+    end
+  end
 end
 
 local base, time = state[1] + 0, math.max(clock, state[2] or 0)
@@ -89,9 +99,11 @@ for at = 5, #ARGV, 2 do
 end
 redis.call('HSET', topic, fields[1], stop, fields[2], time, fields[3], written, fields[4], largest,
   fields[5], state[5] or time)
-keepReceipt(base)
-for id in string.gmatch(ARGV[4], '%S+') do
-  if redis.call('HDEL', KEYS[3], id) == 0 then redis.call('HDEL', KEYS[4], id) end
+keepReceipts(unpack(receipts))
+if ARGV[4] ~= '' then
+  local spent = {}
+  for id in string.gmatch(ARGV[4], '%S+') do spent[#spent + 1] = id end
+  for key = 3, 4 do redis.call('HDEL', KEYS[key], unpack(spent)) end
 end
 announce(stream, ARGV[3])
 return { base, time }

@@ -3,10 +3,10 @@ import { show } from '../../base/options.js'
 import { withAnySignal } from '../../base/waiting.js'
 import type { TopicDescription, TopicSettings } from '../contract.js'
 import { LIMITS } from '../limits.js'
-import { topicNotFound } from '../refusals.js'
-import { fieldsOf } from './connection.js'
+import { partitionNotFound, topicNotFound } from '../refusals.js'
+import { type Argument, fieldsOf } from './connection.js'
 import type { Keys } from './keys.js'
-import { script } from './lua.js'
+import { type Script, script } from './lua.js'
 import type { Servers } from './servers.js'
 
 /** Keys: topic, list, each stream. Arguments: name, then settings as names and values. */
@@ -37,7 +37,7 @@ return 1
 `,
 )
 
-/** Makes, describes, lists and deletes topics. */
+/** Makes, finds, lists and deletes topics. */
 export class Topics {
   readonly #servers: Servers
   readonly #keys: Keys
@@ -66,6 +66,25 @@ export class Topics {
     const topic = await this.find(name, signal)
     if (!topic) throw topicNotFound(name)
     return topic
+  }
+
+  /** Runs a script that takes a topic, a stream and a partition number, and answers nil if there is none. */
+  async onPartition<Reply>(
+    script: Script,
+    { topic, partition }: { topic: string; partition: number },
+    args: Argument[],
+    signal?: AbortSignal,
+  ): Promise<Reply> {
+    const keys = this.#keys.of(topic)
+    const touched = [keys.topic, keys.stream(partition)]
+    const reply = await this.#servers.run<Reply | null>(script, touched, [partition, ...args], signal)
+    return reply ?? this.refusePartition(topic, partition, signal)
+  }
+
+  /** Says whether it is the topic or only the partition that is missing. */
+  async refusePartition(topic: string, partition: number, signal?: AbortSignal): Promise<never> {
+    await this.require(topic, signal)
+    throw partitionNotFound(topic, partition)
   }
 
   async list(signal?: AbortSignal): Promise<string[]> {
