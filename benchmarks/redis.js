@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto'
+import { randomBytes, randomUUID } from 'node:crypto'
 import { Redis } from 'ioredis'
 import { bytes, connect } from 'millrace'
 import { DURABLE, redisMissing, startRedis } from '../test/support/redis/server.js'
@@ -12,7 +12,8 @@ async function repeat(times, step) {
   for (let turn = 0; turn < times; turn++) await step()
 }
 
-// A side makes an empty stream. `follow` starts a reader, whose function resolves with a number of messages read.
+// A side makes an empty stream. `follow` starts a reader at its beginning, and gives a function that resolves with
+// how many more messages it has read.
 
 function millrace(client) {
   return async (name) => {
@@ -22,15 +23,14 @@ function millrace(client) {
     return {
       sendOne: () => producer.send({ value }),
       sendBatch: () => producer.send(Array.from({ length: BATCH }, () => ({ value }))),
+      length: async () => (await topic.lag('none'))[0].end,
       follow() {
-        consumer = topic.consumer({ group: 'g' })
+        consumer = topic.consumer({ group: randomUUID() })
         const batches = consumer.batches({ maxMessages: BATCH })[Symbol.asyncIterator]()
         return async () => (await batches.next()).value.messages.length
       },
-      async remove() {
-        await consumer?.close({ timeoutMs: 0 })
-        await client.deleteTopic(name)
-      },
+      unfollow: () => consumer?.close({ timeoutMs: 0 }),
+      remove: () => client.deleteTopic(name),
     }
   }
 }
@@ -44,6 +44,7 @@ function rawStreams(writer, reader) {
       const failed = (await writer.pipeline(commands).exec()).find(([error]) => error)
       if (failed) throw failed[0]
     },
+    length: () => writer.xlen(name),
     follow() {
       let lastId = '0'
       return async () => {
@@ -58,13 +59,11 @@ function rawStreams(writer, reader) {
 
 const produce = (stream, count) => rate(count, () => repeat(count / BATCH, stream.sendBatch))
 
-async function consume(stream, count) {
-  await repeat(count / BATCH, stream.sendBatch)
-  return rate(count, async () => {
+const consume = (stream, count) =>
+  rate(count, async () => {
     const next = stream.follow()
     for (let seen = 0; seen < count; ) seen += await next()
   })
-}
 
 const sendSingly = (senders) => (stream, count) =>
   rate(count, () =>
@@ -73,14 +72,14 @@ const sendSingly = (senders) => (stream, count) =>
 
 async function echo(stream, count) {
   const next = stream.follow()
-  const once = () => Promise.all([next(), stream.sendOne()])
-  await once()
-  return rate(count, () => repeat(count, once))
+  await stream.sendOne()
+  for (let backlog = await stream.length(); backlog > 0; ) backlog -= await next()
+  return rate(count, () => repeat(count, () => Promise.all([next(), stream.sendOne()])))
 }
 
 const ROWS = [
-  { name: 'Produce, batches of 1,000', round: produce, count: 30_000, target: 1 },
-  { name: 'Consume, batches of 1,000', round: consume, count: 30_000, target: 1 },
+  { name: 'Produce, batches of 1,000', round: produce, count: 20_000, target: 1 },
+  { name: 'Consume, batches of 1,000', round: consume, count: 200_000, target: 1, isFilled: true },
   { name: `Produce singly, ${SENDERS} senders`, round: sendSingly(SENDERS), count: 5000 },
   { name: 'Produce singly, one sender', round: sendSingly(1), count: 500 },
   { name: 'Send one and read it back', round: echo, count: 500 },
@@ -99,16 +98,23 @@ export default async function redis(bench) {
     return connection
   })
 
-  for (const { name, round, count, target } of ROWS) {
-    const contender = (side) => async () => {
-      const stream = await side('stream')
-      const figure = await round(stream, bench.size(count))
-      await stream.remove()
-      return figure
-    }
-    const peers = { ioredis: contender(rawStreams(plain, reader)) }
+  const sides = {
+    Millrace: millrace(client),
+    ioredis: rawStreams(plain, reader),
+    'ioredis, auto-pipelined': rawStreams(pipelining, reader),
+  }
+  for (const { name, round, count, target, isFilled } of ROWS) {
+    const streams = []
+    const contenders = {}
     // A batch is a pipeline already.
-    if (!target) peers['ioredis, auto-pipelined'] = contender(rawStreams(pipelining, reader))
-    await bench.compare({ name, unit: 'msg/s', target, ours: contender(millrace(client)), peers })
+    for (const side of Object.keys(sides).slice(0, target ? 2 : 3)) {
+      const stream = await sides[side](side)
+      if (isFilled) await produce(stream, bench.size(count))
+      streams.push(stream)
+      contenders[side] = () => round(stream, bench.size(count)).finally(stream.unfollow)
+    }
+    const { Millrace: ours, ...peers } = contenders
+    await bench.compare({ name, unit: 'msg/s', target, ours, peers })
+    for (const stream of streams) await stream.remove()
   }
 }
