@@ -1,9 +1,11 @@
+import { fork } from 'node:child_process'
 import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
 import { join } from 'node:path'
 import { Redis } from 'ioredis'
 import { bytes, connect, json } from 'millrace'
 import { DURABLE, redisMissing, startRedis } from '../test/support/redis/server.js'
-import { liveBytes, rate } from './harness.js'
+import { liveBytes, median, rate } from './harness.js'
 
 const BATCH = 1000
 const MESSAGE_BYTES = 100
@@ -102,7 +104,7 @@ async function compareRates(bench, client, redis, { label, format, targets = {} 
   for (const side of [ours, theirs]) await side.remove('read')
 }
 
-/** The most that is live while a topic is written and read, for one topic and for another ten times its size. */
+/** The most that is live while a topic is read, for one topic and for another ten times its size. */
 async function measureMemory(bench, client) {
   const side = millrace(client, asBytes)
   const peakFor = async (count) => {
@@ -129,11 +131,31 @@ async function measureMemory(bench, client) {
   })
 }
 
+async function measureWakeUp(bench, client, url) {
+  const count = bench.size(300)
+  const topic = await client.topic('wake-ups')
+  const exited = once(fork(new URL('streaming/writer.js', import.meta.url), [url, `${count}`]), 'exit')
+  const delaysMs = []
+  for await (const { value } of topic.read({ follow: true, signal: AbortSignal.timeout(60_000) })) {
+    if (delaysMs.push(Number(process.hrtime.bigint() - BigInt(value)) / 1e6) === count) break
+  }
+  await exited
+  expectCount(delaysMs.length, count)
+  bench.figure({
+    name: 'From a send to a reader in another process',
+    unit: 'ms',
+    value: median(delaysMs),
+    atMost: 5,
+  })
+}
+
 /** 100 B messages in batches of 1,000, each batch on disk before the next, through a consumer group. */
 export default async function streaming(bench) {
-  const client = await connect(`file:${join(bench.folder(), 'log.db')}`)
+  const url = `file:${join(bench.folder(), 'log.db')}`
+  const client = await connect(url)
   bench.after(() => client.close())
   await measureMemory(bench, client)
+  await measureWakeUp(bench, client, url)
 
   if (redisMissing) bench.skip(redisMissing)
   // A rewrite of its log in the background would slow both sides at random.

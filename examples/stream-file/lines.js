@@ -14,14 +14,24 @@ const utf8 = new TextDecoder()
 /** Yields `{ number, key, value }` for a piece of the file at a time. A value is the line's own bytes. */
 export async function* keyedLines(file, field) {
   let number = 0
+  let hasWarned = false
   for await (const lines of splitLines(file)) {
     yield lines.map((line) => {
       if (++number === 1 && line.includes('\0')) {
         throw new Error(`${file} is compressed, binary or UTF-16. Unpack it, or save it as UTF-8`)
       }
       const value = Buffer.from(line, 'latin1')
-      const key = keyOf(utf8.decode(value), field, number).slice(0, KEY_LENGTH).toWellFormed()
-      return { number, key: key || '-', value }
+      const text = utf8.decode(value).trim()
+      const record = parseObject(text)
+      if (field !== undefined && text !== '' && !Object.hasOwn(record ?? {}, field)) {
+        throw new Error(`Line ${number} is no JSON object with the field "${field}"`)
+      }
+      if (!record && text.startsWith('{') && !hasWarned) {
+        console.warn(`Line ${number} is not valid JSON. Such lines are sent too, keyed as plain text.`)
+        hasWarned = true
+      }
+      const key = (record && idOf(record, field)) ?? addressOrWordsOf(text)
+      return { number, key: key.slice(0, KEY_LENGTH).toWellFormed() || '-', value }
     })
   }
 }
@@ -43,23 +53,20 @@ async function* splitLines(file) {
   if (rest !== '') yield [rest.replace(/\r$/, '')]
 }
 
-/** A JSON line's id. For any other line, its first IP address, or else its first three words. */
-function keyOf(text, field, number) {
-  if (text.trim() === '') return ''
-  const record = parseObject(text)
-  const name = field ?? Object.keys(record).find((each) => ID_LIKE.test(each))
-  if (name !== undefined && Object.hasOwn(record, name)) {
-    return typeof record[name] === 'string' ? record[name] : JSON.stringify(record[name])
-  }
-  if (field !== undefined) throw new Error(`Line ${number} is no JSON object with the field "${field}"`)
-  const start = text.slice(0, 1000)
-  return IP_ADDRESS.exec(start)?.[0] ?? start.match(WORD)?.slice(0, 3).join(' ') ?? ''
-}
-
 function parseObject(text) {
   try {
-    return text.trimStart().startsWith('{') ? JSON.parse(text) : {}
+    return text.startsWith('{') ? JSON.parse(text) : undefined
   } catch {
-    return {}
+    return undefined
   }
+}
+
+function idOf(record, field = Object.keys(record).find((name) => ID_LIKE.test(name))) {
+  if (field === undefined) return undefined
+  return typeof record[field] === 'string' ? record[field] : JSON.stringify(record[field])
+}
+
+function addressOrWordsOf(text) {
+  const start = text.slice(0, 1000)
+  return IP_ADDRESS.exec(start)?.[0] ?? start.match(WORD)?.slice(0, 3).join(' ') ?? ''
 }

@@ -43,33 +43,42 @@ function encodeBatch(
 ): EncodedBatch {
   // A record's size counts more framing than this format has, so it is room enough.
   const buffer = Buffer.allocUnsafe(PREFIX_BYTES + size)
+  const view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length)
   buffer[4] = VERSION
   buffer.writeUInt32LE(end - start, 5)
   let at = PREFIX_BYTES
-  for (let index = start; index < end; index++) at = writeRecord(buffer, at, records[index] as OutgoingRecord)
+  for (let index = start; index < end; index++) {
+    at = writeRecord(buffer, view, at, records[index] as OutgoingRecord)
+  }
   buffer.writeUInt32LE(crc32(buffer.subarray(4, at)), 0)
   return { count: end - start, bytes: buffer.subarray(0, at) }
 }
 
-function writeRecord(buffer: Buffer, start: number, { key, headers, payload }: OutgoingRecord): number {
+function writeRecord(buffer: Buffer, view: DataView, start: number, record: OutgoingRecord): number {
+  const { key, headers, payload } = record
   let at = start + MESSAGE_PREFIX_BYTES
   const keyBytes = key === undefined ? 0 : buffer.write(key, at)
   at += keyBytes
-  const texts = headers && Object.entries(headers).flat()
-  if (texts) {
-    for (const text of texts) {
-      const textBytes = buffer.write(text, at + 1)
-      buffer[at] = textBytes
-      at += 1 + textBytes
+  let headerCount = 0
+  if (headers) {
+    for (const name of Object.keys(headers)) {
+      at = writeText(buffer, writeText(buffer, at, name), headers[name] as string)
+      headerCount++
     }
   }
   let payloadBytes = payload.length
   if (typeof payload === 'string') payloadBytes = buffer.write(payload, at)
   else buffer.set(payload, at)
-  buffer.writeUInt32LE(payloadBytes, start)
-  buffer[start + 4] = keyBytes
-  buffer.writeUInt16LE(texts ? texts.length / 2 : 0, start + 5)
+  view.setUint32(start, payloadBytes, true)
+  view.setUint8(start + 4, keyBytes)
+  view.setUint16(start + 5, headerCount, true)
   return at + payloadBytes
+}
+
+function writeText(buffer: Buffer, at: number, text: string): number {
+  const textBytes = buffer.write(text, at + 1)
+  buffer[at] = textBytes
+  return at + 1 + textBytes
 }
 
 /** Gathers the answer to one read from stored batches, within the read's limits. */
@@ -159,5 +168,12 @@ function readHeaders(buffer: Buffer, start: number, count: number): Headers {
     at = textAt + (buffer[at] as number)
     return buffer.toString('utf8', textAt, at)
   }
-  return Object.fromEntries(Array.from({ length: count }, () => [readText(), readText()]))
+  let headers: Record<string, string> = {}
+  for (let left = count; left > 0; left--) {
+    const name = readText()
+    // Assigning to this one name would set the prototype instead.
+    if (name === '__proto__') headers = { ...headers, [name]: readText() }
+    else headers[name] = readText()
+  }
+  return headers
 }

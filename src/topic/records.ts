@@ -65,19 +65,19 @@ function sizeOfHeaders(index: number, headers: Headers): number {
     throw new InvalidMessage(index, `its headers must be an object of strings, not ${show(headers)}`)
   }
   let bytes = 0
-  for (const [name, value] of Object.entries(headers)) {
+  for (const name of Object.keys(headers)) {
     if (name === KEY_HEADER)
       throw new InvalidMessage(index, `the header ${KEY_HEADER} is reserved for the key`)
     bytes += HEADER_FRAMING_BYTES + textBytes(index, "a header's name", name)
-    bytes += textBytes(index, `its header ${JSON.stringify(name)}`, value)
+    bytes += textBytes(index, 'its header', headers[name], name)
   }
   return bytes
 }
 
-function textBytes(index: number, what: string, text: unknown): number {
-  if (!isText(text))
-    throw new InvalidMessage(index, `${what} must be well-formed text and not empty, not ${show(text)}`)
-  const bytes = Buffer.byteLength(text)
-  if (bytes > LIMITS.nameBytes) throw new MessageTooLarge(index, what, bytes, LIMITS.nameBytes)
-  return bytes
+function textBytes(index: number, what: string, text: unknown, name?: string): number {
+  const bytes = isText(text) ? Buffer.byteLength(text) : 0
+  if (bytes > 0 && bytes <= LIMITS.nameBytes) return bytes
+  const subject = name === undefined ? what : `${what} ${JSON.stringify(name)}`
+  if (bytes > 0) throw new MessageTooLarge(index, subject, bytes, LIMITS.nameBytes)
+  throw new InvalidMessage(index, `${subject} must be well-formed text and not empty, not ${show(text)}`)
 }

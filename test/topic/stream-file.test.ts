@@ -37,6 +37,12 @@ test("streams a user's log, stray bytes and blank lines included", async () => {
   expect((await demo(file).succeeded()).at(-1)).toMatch(/^All 60,000 lines arrived/)
 })
 
+test('sends a line of broken JSON too, and says how it was keyed', async () => {
+  const child = demo(saved('{"id":1}\n{"id":1,"grams":NaN}\n'))
+  expect((await child.succeeded()).at(-1)).toMatch(/^All 2 lines arrived/)
+  expect(child.stderr).toContain('Line 2 is not valid JSON')
+})
+
 test.each([
   ['a missing file', () => ['no-such.log'], /no such file.*no-such\.log/],
   ['UTF-16', () => [saved(Buffer.from('a\n', 'utf16le'))], /save it as UTF-8/],

@@ -3,6 +3,8 @@ import type { ReadRequest, StoredRecord } from '../contract.js'
 import type { Connection } from './connection.js'
 import type { PartitionRow } from './topics.js'
 
+const LONG_BATCH_MESSAGES = 200
+
 // Each of these runs inside the caller's transaction.
 
 export function appendBatches(
@@ -36,13 +38,17 @@ export function readBatches(
   if (request.offset >= partition.endOffset) return []
   const reader = new BatchReader(request)
   const rows = connection
-    .sql<[Uint8Array, number, number]>(
-      `SELECT data, base_offset, timestamp FROM batches
+    .sql<[Uint8Array, number, number, number]>(
+      `SELECT data, base_offset, end_offset - base_offset, timestamp FROM batches
        WHERE partition_id = ? AND end_offset > ? ORDER BY end_offset`,
     )
     .raw()
     .iterate(partition.id, request.offset)
-  for (const [data, baseOffset, timestamp] of rows) if (!reader.add(data, baseOffset, timestamp)) break
+  for (const [data, baseOffset, count, timestamp] of rows) {
+    if (!reader.add(data, baseOffset, timestamp)) break
+    // The next batch is likely as long as this one. If it were cut, the next read would load it again.
+    if (count >= LONG_BATCH_MESSAGES && reader.records.length + count > request.maxCount) break
+  }
   return reader.records
 }
 
