@@ -30,12 +30,10 @@ async function expectToWork(client) {
 
 describeWithRedis('connecting', () => {
   test('logs in with an escaped password, as a user with only the documented rights', async () => {
-    const rights = '~millrace:* &millrace:* +@all -@dangerous +info'
+    const rights = '~millrace:* &millrace:* +@all -@dangerous +info +config|get'
     const server = await serverFor({ user: ['default off', `app on >p/a@s%s ${rights}`] })
     const logger = recordingLogger()
-    await expectToWork(
-      await clientOf(withLogin(server.url, 'app:p%2Fa%40s%25s'), { logger, durability: 'relaxed' }),
-    )
+    await expectToWork(await clientOf(withLogin(server.url, 'app:p%2Fa%40s%25s'), { logger }))
     expect(logger.lines).toMatchObject({ warn: [], error: [] })
   })
 

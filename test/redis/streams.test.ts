@@ -80,6 +80,17 @@ describeWithRedis('failures', () => {
     await expect.poll(() => consumed).toEqual(['a', 'b', 'c'])
   })
 
+  test('a waiting read ends at once when it finds that the log has lost its tail', async () => {
+    const server = await serverFor()
+    const { append, read } = await brokerOf(server.url)
+    await append('a')
+    const waiting = read(1, { waitMs: 600_000 })
+    await expect.poll(() => ask(server, 'pubsub', 'shardchannels')).toHaveLength(1)
+    await ask(server, 'hset', await keyOf(server, 'topic'), 'end:0', 0)
+    await ask(server, 'client', 'kill', 'type', 'pubsub')
+    expect(await waiting).toEqual([])
+  })
+
   test('a full server refuses appends whole, and can still be drained and emptied', async () => {
     const server = await serverFor()
     const client = await clientOf(server.url)
@@ -89,8 +100,10 @@ describeWithRedis('failures', () => {
     const refused = await topic.producer().trySend(messagesOf('b'))
     expect(refused).toMatchObject({ failed: [{ value: 'b' }], unconfirmed: [] })
     expect(refused.error.message).toContain('OOM')
-    consumedFrom(topic)
+    const consumer = topic.consumer({ group: 'g' })
+    consumer.run(() => {})
     await expect.poll(() => topic.lag('g')).toMatchObject([{ committed: 1, end: 1 }])
+    await consumer.close()
     await client.deleteTopic('t')
     expect(await ask(server, 'keys', '*')).toEqual(['millrace:layout'])
   })

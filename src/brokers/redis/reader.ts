@@ -33,13 +33,15 @@ export class Reader {
     const { keys, watches, clock } = this.#settings
     const stream = keys.of(request.topic).stream(request.partition)
     const deadline = clock.monotonic() + request.waitMs
-    for (;;) {
+    for (let hasWaited = false; ; hasWaited = true) {
       const watch = watches.of(stream)
       const since = watch.pulse.version
       let records = this.#trustedTail(watch)?.take(request)
       if (!records) {
         const fetched = await this.#fetch(request, signal)
         this.#tails.set(watch, new Tail(fetched.end, since, clock.monotonic()))
+        // A failover has cost the log its tail. The caller must look before new messages cover the loss.
+        if (hasWaited && fetched.end < request.offset) return []
         records = fetched.records
       }
       const leftMs = deadline - clock.monotonic()
