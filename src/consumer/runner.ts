@@ -33,6 +33,13 @@ export interface RunOptions<Value> extends Cancellable {
   readonly timeoutMs?: number | undefined
 }
 
+/** A claim's messages since its last seek. */
+interface Lane {
+  readonly claim: Claim
+  readonly generation: number
+  readonly window: Window
+}
+
 /** Runs a handler over a session's claims. */
 export class Runner<Value> {
   /** How the handler appears to `isAwaitedBy`. */
@@ -46,7 +53,7 @@ export class Runner<Value> {
   readonly #policy: FailurePolicy<Value>
   readonly #timeoutMs: number
   readonly #breather: Breather
-  readonly #windows = new WeakMap<Claim, { window: Window; generation: number }>()
+  readonly #lanes = new WeakMap<Claim, Lane>()
   #running = 0
   #turn = 0
 
@@ -81,34 +88,45 @@ export class Runner<Value> {
     await session.ended
   }
 
-  /** Each free slot goes to the partition with the fewest handlers, so that a slow one cannot take them all. */
   #dispatch(session: Session<Value>): void {
     while (this.#running < this.#concurrency) {
-      const { claims } = session
-      const first = claims.length > 0 ? this.#turn++ % claims.length : 0
-      const inTurn =
-        claims.length > 1 ? [...claims.slice(first), ...claims.slice(0, first)].sort(byActive) : claims
-      if (!inTurn.some((claim) => this.#startOne(session, claim))) return
+      const next = this.#leastBusy(session)
+      if (!next) return
+      void this.#process(session, next)
     }
   }
 
-  #startOne(session: Session<Value>, claim: Claim): boolean {
-    if (claim.active >= this.#perPartition || !session.mayDeliver(claim)) return false
-    let current = this.#windows.get(claim)
-    if (current?.generation !== claim.generation) {
-      // After a seek, what still runs from before it may hold a key.
-      if (claim.active > 0) return false
-      const window = new Window(session.settings.readAheadBytes, claim.finishedAhead)
-      current = { window, generation: claim.generation }
-      this.#windows.set(claim, current)
+  /** Each free slot goes to the partition with the fewest handlers, so that a slow one cannot take them all. */
+  #leastBusy(session: Session<Value>): Lane | undefined {
+    const { claims } = session
+    let best: Lane | undefined
+    let fewest = this.#perPartition
+    for (let step = 1, from = this.#turn; step <= claims.length && fewest > 0; step++) {
+      const turn = (from + step) % claims.length
+      const claim = claims[turn] as Claim
+      const lane =
+        claim.active < fewest && session.mayDeliver(claim) ? this.#laneOf(claim, session) : undefined
+      if (!lane?.window.hasReady(claim)) continue
+      best = lane
+      fewest = claim.active
+      this.#turn = turn
     }
-    const record = current.window.next(claim)
-    if (record) void this.#process(session, claim, current.window, record)
-    return record !== undefined
+    return best
   }
 
-  async #process(session: Session<Value>, claim: Claim, window: Window, record: StoredRecord): Promise<void> {
+  #laneOf(claim: Claim, { settings }: Session<Value>): Lane | undefined {
     const { generation } = claim
+    const current = this.#lanes.get(claim)
+    if (current?.generation === generation) return current
+    // After a seek, what still runs from before it may hold a key.
+    if (claim.active > 0) return undefined
+    const lane = { claim, generation, window: new Window(settings.readAheadBytes, claim.finishedAhead) }
+    this.#lanes.set(claim, lane)
+    return lane
+  }
+
+  async #process(session: Session<Value>, { claim, generation, window }: Lane): Promise<void> {
+    const record = window.start()
     this.#running++
     claim.active++
     if ((await this.#handle(session, claim, record)) && generation === claim.generation) {
@@ -158,8 +176,4 @@ export class Runner<Value> {
       .catch((error: unknown) => Promise.reject(deadline.signal.reason ?? error))
       .finally(cancel)
   }
-}
-
-function byActive(a: Claim, b: Claim): number {
-  return a.active - b.active
 }

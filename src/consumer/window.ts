@@ -12,7 +12,7 @@ export class Window {
   readonly #offsets = new Denque<number>()
   /** For each key that is running, the messages waiting behind it. */
   readonly #busyKeys = new Map<string, Denque<StoredRecord> | undefined>()
-  readonly #unblocked = new Denque<StoredRecord>()
+  readonly #ready = new Denque<StoredRecord>()
   #heldBytes = 0
 
   constructor(maxHeldBytes: number, finishedAhead: Set<number>) {
@@ -20,36 +20,31 @@ export class Window {
     this.#finishedAhead = finishedAhead
   }
 
-  /** The next message that may start, drawing on the source as far as the bounds allow. */
-  next(source: { take(): StoredRecord | undefined }): StoredRecord | undefined {
-    const unblocked = this.#unblocked.shift()
-    if (unblocked) {
-      this.#heldBytes -= weightOf(unblocked)
-      return unblocked
-    }
-    while (this.#offsets.length < WINDOW_MESSAGES && this.#heldBytes < this.#maxHeldBytes) {
+  /** Whether a message may start, drawing on the source as far as the bounds allow. */
+  hasReady(source: { take(): StoredRecord | undefined }): boolean {
+    while (this.#ready.isEmpty()) {
+      if (this.#offsets.length >= WINDOW_MESSAGES || this.#heldBytes >= this.#maxHeldBytes) return false
       const record = source.take()
-      if (!record) break
+      if (!record) return false
       this.#offsets.push(record.offset)
-      const { key } = record
-      if (key === undefined) return record
-      if (!this.#busyKeys.has(key)) {
-        this.#busyKeys.set(key, undefined)
-        return record
-      }
-      const waiting = this.#busyKeys.get(key) ?? new Denque<StoredRecord>()
-      this.#busyKeys.set(key, waiting)
-      waiting.push(record)
       this.#heldBytes += weightOf(record)
+      this.#queueFor(record.key).push(record)
     }
-    return undefined
+    return true
+  }
+
+  /** Only after `hasReady` has said yes. */
+  start(): StoredRecord {
+    const record = this.#ready.shift() as StoredRecord
+    this.#heldBytes -= weightOf(record)
+    return record
   }
 
   /** Returns the offset below which everything is now finished, if that has moved. */
   finish({ key, offset }: StoredRecord): number | undefined {
     if (key !== undefined) {
       const successor = this.#busyKeys.get(key)?.shift()
-      if (successor) this.#unblocked.push(successor)
+      if (successor) this.#ready.push(successor)
       else this.#busyKeys.delete(key)
     }
     if (offset !== this.#offsets.peekFront()) {
@@ -59,5 +54,16 @@ export class Window {
     let last = this.#offsets.shift() as number
     while (this.#finishedAhead.delete(this.#offsets.peekFront() ?? -1)) last = this.#offsets.shift() as number
     return last + 1
+  }
+
+  #queueFor(key: string | undefined): Denque<StoredRecord> {
+    if (key === undefined) return this.#ready
+    if (!this.#busyKeys.has(key)) {
+      this.#busyKeys.set(key, undefined)
+      return this.#ready
+    }
+    const waiting = this.#busyKeys.get(key) ?? new Denque<StoredRecord>()
+    this.#busyKeys.set(key, waiting)
+    return waiting
   }
 }

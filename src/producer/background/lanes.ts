@@ -1,8 +1,9 @@
 import Denque from 'denque'
 import type { Clock } from '../../base/runtime.js'
-import { type Deferred, deferred, ignore } from '../../base/waiting.js'
+import { Breather, type Deferred, deferred, ignore, sleep } from '../../base/waiting.js'
 import type { TopicLog } from '../../topic/log.js'
 import type { Sender } from '../sending.js'
+import { Copier } from './copier.js'
 import type { BackgroundSettings } from './options.js'
 import type { Parcel } from './parcels.js'
 
@@ -13,6 +14,7 @@ const AGE_SPREAD = 0.05
 export interface PendingBatch<Value> {
   readonly partition: number
   readonly parcels: Parcel<Value>[]
+  readonly copier: Copier
   readonly settled: Deferred<void>
   bytes: number
   /** When it stopped lingering, on the monotonic clock. */
@@ -32,6 +34,8 @@ export class Lanes<Value> {
   readonly #dispatch: (batch: PendingBatch<Value>) => Promise<void>
   /** For each partition, its batches. The first is being sent if it is due. */
   readonly #lanes: Denque<PendingBatch<Value>>[]
+  readonly #breather: Breather
+  #catchingUp: Promise<void> | undefined
   #unkeyed: PendingBatch<Value> | undefined
   #hurried = 0
 
@@ -46,15 +50,22 @@ export class Lanes<Value> {
     this.#sender = sender
     this.#settings = settings
     this.#dispatch = dispatch
+    this.#breather = new Breather(this.#clock)
     this.#lanes = Array.from({ length: log.partitions }, () => new Denque())
   }
 
   add(parcel: Parcel<Value>): void {
     const batch =
       parcel.partition === undefined ? this.#anyBatch(parcel) : this.#batchIn(parcel.partition, parcel)
+    parcel.record = batch.copier.copy(parcel.record)
     batch.bytes += parcel.record.size
     const count = batch.parcels.push(parcel)
     if (count >= this.#sender.batchLength || batch.bytes >= this.#sender.batchBytes) this.#seal(batch)
+  }
+
+  /** A turn of the event loop for a caller that sends without a break, which would otherwise starve the requests. */
+  pause(): Promise<void> | undefined {
+    return this.#catchingUp ?? this.#breather.pause()
   }
 
   /** Stops lingering until `admitted` resolves, then waits for every batch that there is. */
@@ -89,6 +100,7 @@ export class Lanes<Value> {
     const batch: PendingBatch<Value> = {
       partition,
       parcels: [],
+      copier: new Copier(),
       settled: deferred(),
       bytes: 0,
       dueAt: undefined,
@@ -118,8 +130,14 @@ export class Lanes<Value> {
   }
 
   #seal(batch: PendingBatch<Value>): void {
+    if (batch.isSealed) return
     batch.isSealed = true
     this.#makeDue(batch)
+    if (this.#laneOf(batch.partition).length === 1) return
+    // The caller is outrunning the broker, and a backlog costs more to collect than a pause does.
+    this.#catchingUp ??= sleep(this.#clock, 0).then(() => {
+      this.#catchingUp = undefined
+    })
   }
 
   #makeDue(batch: PendingBatch<Value>): void {

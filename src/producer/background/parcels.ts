@@ -3,8 +3,9 @@ import type { OutgoingMessage } from '../../topic/messages.js'
 import { MessageTooLarge } from '../../topic/records.js'
 import type { Receipt } from './receipt.js'
 
-// About what the objects around a message take in memory.
-const PARCEL_OVERHEAD_BYTES = 160
+// A message is held twice, as given and as encoded. These margins keep the two within twice the buffer's limit.
+const OVERHEAD_BYTES = 128
+const OVERHEAD_SHARE = 1 / 16
 
 /** What is handed back if a message is not delivered. */
 export interface Original<Value> {
@@ -17,7 +18,7 @@ export interface Original<Value> {
 
 /** A message on its way to the broker. */
 export interface Parcel<Value> extends Original<Value> {
-  readonly record: OutgoingRecord
+  record: OutgoingRecord
   /** Undefined if any will do. */
   readonly partition: number | undefined
   readonly receipt: Receipt<Value> | undefined
@@ -27,17 +28,11 @@ export interface Parcel<Value> extends Original<Value> {
 export function weigh({ size }: OutgoingRecord, index: number, maxBufferBytes: number): number {
   if (size > maxBufferBytes)
     throw new MessageTooLarge(index, 'it alone, in the buffer,', size, maxBufferBytes)
-  return Math.min(size + PARCEL_OVERHEAD_BYTES, maxBufferBytes)
+  return Math.min(size + Math.ceil(size * OVERHEAD_SHARE) + OVERHEAD_BYTES, maxBufferBytes)
 }
 
 export function totalWeight(some: readonly Original<unknown>[]): number {
   let total = 0
   for (const { weight } of some) total += weight
   return total
-}
-
-/** The caller may reuse its bytes as soon as `send` returns. */
-export function withOwnBytes(record: OutgoingRecord): OutgoingRecord {
-  const { key, headers, payload, size } = record
-  return typeof payload === 'string' ? record : { key, headers, payload: Buffer.from(payload), size }
 }

@@ -3,7 +3,6 @@ import { Closed, TimedOut } from '../../base/errors.js'
 import { closeTimeout, show } from '../../base/options.js'
 import {
   abortable,
-  Breather,
   type Cancellable,
   type CloseOptions,
   ignore,
@@ -21,7 +20,7 @@ import { Courier } from './courier.js'
 import { Lanes, type PendingBatch } from './lanes.js'
 import { type Loss, Losses, sendFailed } from './losses.js'
 import { type BackgroundProducerOptions, backgroundSettings } from './options.js'
-import { type Parcel, totalWeight, weigh, withOwnBytes } from './parcels.js'
+import { type Parcel, totalWeight, weigh } from './parcels.js'
 import { forEachReceipt, Receipt } from './receipt.js'
 
 const MIB = 2 ** 20
@@ -45,7 +44,6 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
   readonly #buffer: SendBuffer<Value>
   readonly #lanes: Lanes<Value>
   readonly #courier: Courier
-  readonly #breather: Breather
   readonly #sinceLastFlush: Losses<Value>
   /** One for each flush in progress, so that every one of them hears of a failure. */
   readonly #flushes = new Set<Losses<Value>>()
@@ -65,7 +63,6 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
     this.#buffer = new SendBuffer(log.runtime.clock, settings, (parcel) => this.#lanes.add(parcel))
     this.#lanes = new Lanes(log, this.#sender, settings, (batch) => this.#dispatch(batch))
     this.#courier = new Courier(log.runtime, this.#sender, settings)
-    this.#breather = new Breather(log.runtime.clock)
     this.#sinceLastFlush = new Losses(Math.max(settings.maxBufferBytes, MIB))
     this.#cleanUp = [log.link.relayEvents(this), log.link.resources.add('writers', this)]
   }
@@ -79,7 +76,7 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
   send(messages: OneOrMany<Value>, options?: Cancellable): Promise<void> {
     // Not an async function: that would cost as much as all the rest of a send.
     try {
-      return this.#offer(asList(messages), undefined, options?.signal) ?? this.#breather.pause() ?? BUFFERED
+      return this.#offer(asList(messages), undefined, options?.signal) ?? this.#lanes.pause() ?? BUFFERED
     } catch (error) {
       return Promise.reject(error)
     }
@@ -144,7 +141,7 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
         message,
         sequence: firstSequence + index,
         weight: weigh(record, index, this.#maxBufferBytes),
-        record: withOwnBytes(record),
+        record,
         partition: this.#sender.route(message),
         receipt,
       }
