@@ -23,6 +23,48 @@ export type { Batch, BatchOptions } from './consumer/loops.js'
 export type { ConsumerEvents, ConsumerOptions } from './consumer/options.js'
 export type { ReadOptions } from './consumer/reader.js'
 export type { HandlerContext, MessageHandler, RunOptions } from './consumer/runner.js'
+export type { Bridge, BridgeEvents, BridgeOptions, BridgeSource } from './jobs/bridge.js'
+export type { JobContent } from './jobs/content.js'
+export { defineJob, type JobDefinition, type JobDefinitionOptions } from './jobs/define.js'
+export type { JobOptions, JobRequest } from './jobs/enqueue/request.js'
+export {
+  type Enqueued,
+  EnqueueFailed,
+  type EnqueueResult,
+  type IndexedRejection,
+  JobFailed,
+  JobNotFound,
+  JobRejected,
+  LeaseLost,
+  PermanentFailure,
+  RetryLater,
+  type RetryLaterOptions,
+  type StoredError,
+} from './jobs/errors.js'
+export type { QueueChanges, QueueSettings, RateLimit, Throttle } from './jobs/format/settings.js'
+export type { Backoff, Custom, ExponentialBackoff, Rejection, TraceContext } from './jobs/format/spec.js'
+export type { JobLogInfo, Jobs } from './jobs/jobs.js'
+export { JOB_LIMITS } from './jobs/limits.js'
+export type { JobsOptions } from './jobs/open.js'
+export type { Explanation, Hold, JobCounts, QueueInfo } from './jobs/operate/explain.js'
+export type { DeadLetter, JobInfo, ListOptions } from './jobs/operate/inspect.js'
+export type { ResultOptions } from './jobs/operate/results.js'
+export type { JobFilter, JobStatus } from './jobs/operate/selection.js'
+export type { JobRef, ReplayOptions, Steered, SteerOptions } from './jobs/operate/steer.js'
+export type { ScheduleInfo, ScheduleOptions } from './jobs/schedules/registry.js'
+export type { DeadCause, JobEvent } from './jobs/state/details.js'
+export {
+  type BatchHandler,
+  type BatchHandlerOptions,
+  batchHandler,
+  type Handlers,
+  type Handling,
+  type JobHandler,
+} from './jobs/work/handlers.js'
+export type { Job, NackOptions, ReservedJob } from './jobs/work/job.js'
+export type { ReserveOptions } from './jobs/work/reserve.js'
+export type { Worker } from './jobs/work/worker.js'
+export type { WorkerEvents, WorkerOptions } from './jobs/work/worker-options.js'
 export { BufferFull } from './producer/background/buffer.js'
 export type { BackgroundProducerOptions, WhenFull } from './producer/background/options.js'
 export type { BackgroundProducer, BackgroundProducerEvents } from './producer/background/producer.js'

@@ -2,6 +2,9 @@ import { Emitter } from '../base/emitter.js'
 import { callable, closeTimeout, onlyKnown, wholeNumber } from '../base/options.js'
 import type { Cancellable, CloseOptions } from '../base/waiting.js'
 import { LIMITS } from '../brokers/limits.js'
+import type { Jobs } from '../jobs/jobs.js'
+import { JOB_TOPIC_PREFIX } from '../jobs/log/job-log.js'
+import { JobLogs, type JobsOptions } from '../jobs/open.js'
 import { ProducerSendFailed } from '../producer/outcomes.js'
 import { type Codec, json } from '../topic/codecs.js'
 import type { ConnectionEvents, Link } from '../topic/link.js'
@@ -26,12 +29,14 @@ export interface TopicOptions<Input, Output = Input> extends Cancellable {
 /** A connection to one broker. It closes whatever was made through it. */
 export class Client extends Emitter<ConnectionEvents> {
   readonly #link: Link
+  readonly #jobLogs: JobLogs
   #closing: Promise<void> | undefined
 
   /** @internal */
   constructor(link: Link) {
     super(link.runtime.logger)
     this.#link = link
+    this.#jobLogs = new JobLogs(link)
     link.relayEvents(this)
   }
 
@@ -54,6 +59,20 @@ export class Client extends Emitter<ConnectionEvents> {
     wholeNumber('retentionMs', settings.retentionMs ?? 1, 1)
     wholeNumber('retentionBytes', settings.retentionBytes ?? 1, 1)
     return new Topic(await TopicLog.open(this.#link, name, settings), codec)
+  }
+
+  /** Opens a job log. Each name is another, independent one. */
+  jobs(options?: JobsOptions): Promise<Jobs>
+  jobs(name: string | undefined, options?: JobsOptions): Promise<Jobs>
+  jobs(first?: string | JobsOptions, options: JobsOptions = {}): Promise<Jobs> {
+    if (typeof first === 'object') return this.#jobLogs.open('default', first)
+    return this.#jobLogs.open(first ?? 'default', options)
+  }
+
+  /** The names of all job logs, sorted. */
+  async jobLogs(options?: Cancellable): Promise<string[]> {
+    const topics = (await this.topics(options)).filter((name) => name.startsWith(JOB_TOPIC_PREFIX))
+    return topics.map((name) => name.slice(JOB_TOPIC_PREFIX.length))
   }
 
   /** The names of all topics, sorted. */

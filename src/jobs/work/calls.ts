@@ -1,0 +1,119 @@
+import { messageOf, TimedOut } from '../../base/errors.js'
+import { show } from '../../base/options.js'
+import { ignore } from '../../base/waiting.js'
+import { SchemaMismatch, validate } from '../../topic/codecs.js'
+import { PermanentFailure } from '../errors.js'
+import type { JobLog } from '../log/job-log.js'
+import type { BatchHandler, Handling, JobHandler, Routes } from './handlers.js'
+import type { Held, Holdings } from './holdings.js'
+
+/** One call of a handler: one job, or a batch of one queue and type. */
+export interface Call {
+  readonly handling: Handling['parts']
+  readonly members: Held[]
+}
+
+/** Groups jobs the way the state machine counted slots when it picked them. */
+export function toCalls(jobs: readonly Held[], routes: Routes): Call[] {
+  const calls: Call[] = []
+  const open = new Map<string, Call>()
+  for (const held of jobs) {
+    const { queue, type } = held.job
+    const handling = routes.for(held.job)
+    const name = handling.batchSize === undefined ? undefined : JSON.stringify([queue, type])
+    const batch = name === undefined ? undefined : open.get(name)
+    if (batch && batch.members.length < (handling.batchSize as number)) batch.members.push(held)
+    else {
+      const call = { handling, members: [held] }
+      calls.push(call)
+      if (name !== undefined) open.set(name, call)
+    }
+  }
+  return calls
+}
+
+/** Runs handlers, and turns how each call ends into an outcome for each of its jobs. */
+export class Caller {
+  readonly #log: JobLog
+  readonly #holdings: Holdings
+  readonly #defaultTimeoutMs: number | undefined
+  readonly #onEnded: () => void
+
+  constructor(log: JobLog, holdings: Holdings, timeoutMs: number | undefined, onEnded: () => void) {
+    this.#log = log
+    this.#holdings = holdings
+    this.#defaultTimeoutMs = timeoutMs
+    this.#onEnded = onEnded
+  }
+
+  /** `onEnded` follows once: when the handler ends, or at its timeout, since it may never end. Never rejects. */
+  async run({ handling, members }: Call): Promise<void> {
+    let hasTimedOut = false
+    const timeoutMs = this.#timeoutFor(members)
+    const timeOut = (): void => {
+      hasTimedOut = true
+      const error = new TimedOut(`The handler of type ${show(members[0]?.job.type)}`, timeoutMs)
+      for (const held of members) {
+        this.#holdings.fail(held, error)
+        held.lease.abort(error)
+      }
+      this.#onEnded()
+    }
+    const cancelTimer = timeoutMs === Infinity ? ignore : this.#log.runtime.clock.setTimer(timeoutMs, timeOut)
+    try {
+      if (handling.schema) for (const held of members) await this.#parse(handling.schema, held)
+      if (handling.batchSize !== undefined) await this.#runBatch(handling.run as BatchHandler, members)
+      else {
+        const held = members[0] as Held
+        if (!held.isOver) this.#holdings.complete(held, await (handling.run as JobHandler)(held.job))
+      }
+    } catch (error) {
+      for (const held of members) this.#holdings.fail(held, error)
+    }
+    cancelTimer()
+    if (!hasTimedOut) this.#onEnded()
+  }
+
+  async #runBatch(run: BatchHandler, members: readonly Held[]): Promise<void> {
+    const live = members.filter((held) => !held.isOver)
+    if (live.length === 0) return
+    const outcomes = await run(live.map(({ job }) => job))
+    if (outcomes !== undefined && (!Array.isArray(outcomes) || outcomes.length !== live.length)) {
+      throw new TypeError(
+        `A batch handler must return nothing or ${live.length} outcomes, not ${show(outcomes)}`,
+      )
+    }
+    for (const [index, held] of live.entries()) {
+      const outcome: unknown = outcomes?.[index]
+      if (outcome instanceof Error) this.#holdings.fail(held, outcome)
+      else this.#holdings.complete(held, outcome)
+    }
+  }
+
+  async #parse(schema: NonNullable<Handling['parts']['schema']>, held: Held): Promise<void> {
+    try {
+      held.job.payload = await validate(schema, held.job.payload)
+    } catch (cause) {
+      // Another try would meet the same payload. A schema that throws for its own reasons may do better.
+      const message = `The payload does not match the schema: ${messageOf(cause)}`
+      this.#holdings.fail(
+        held,
+        cause instanceof SchemaMismatch ? new PermanentFailure(message, { cause }) : cause,
+      )
+    }
+  }
+
+  /** A batch has as long as its most patient job. */
+  #timeoutFor(members: readonly Held[]): number {
+    const { queues } = this.#log.replica.state
+    let longestMs = 0
+    for (const { lease } of members) {
+      const { timeoutMs, queue } = lease.body.spec
+      longestMs = Math.max(
+        longestMs,
+        timeoutMs ?? queues.get(queue)?.settings.timeoutMs ?? this.#defaultTimeoutMs ?? Infinity,
+      )
+    }
+    return longestMs
+  }
+}
