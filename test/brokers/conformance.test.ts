@@ -229,8 +229,21 @@ function conformance(target) {
     await broker.resetGroup('t', 'g', new Map([[0, 2]]))
     expect(await committed()).toEqual([2, undefined])
     await broker.resetGroup('t', 'g', new Map([[0, 0]]))
-    expect((await committed())[0] ?? 0).toBe(0)
+    expect(await committed()).toEqual([0, undefined])
     expect(await broker.listGroups('t')).toEqual(['g'])
+  })
+
+  test('keeps a commit of offset 0, also in an empty partition', async () => {
+    const { broker, append, committed } = await setUp()
+    const a = await member(broker)
+    await expect.poll(a.partitions).toEqual([0, 1])
+    await a.membership.commit(
+      a.grants.find(({ partition }) => partition === 0),
+      { next: 0 },
+    )
+    await a.leave()
+    await append(['a'])
+    expect(await committed()).toEqual([0, undefined])
   })
 
   test('shares partitions, and a member that lost one cannot move its offset', async () => {

@@ -164,6 +164,15 @@ describeWithServer('a connection that fails', (server) => {
     expect((await read(0)).map(textOf)).toEqual(['first', 'sent', 'last'])
   })
 
+  test('during a poll makes the next one small, in case its size was the cause', async () => {
+    const { proxy, append, read } = await setUp()
+    await append(['second', 'third'])
+    expect(await read(0)).toHaveLength(3)
+    proxy.cutAfterRequest()
+    await expect(read(0)).rejects.toMatchObject({ failure: 'aborted' })
+    for (const count of [1, 2, 3]) expect(await read(0)).toHaveLength(count)
+  })
+
   test('ends a membership, and its commits are fenced', async () => {
     const { proxy, broker } = await setUp()
     const member = await broker.join('t', 'g', MEMBER)

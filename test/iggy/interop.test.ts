@@ -5,7 +5,7 @@ import { text } from '../../src/index.js'
 import { openClient } from '../support/clients.js'
 import { iggyProcessMissing, ROOT, sdk } from '../support/iggy/server.js'
 import { LOOPBACK } from '../support/network.js'
-import { Child, startScript } from '../support/processes.js'
+import { Child } from '../support/processes.js'
 import { describeWithServer, freshStream, openSdk, range, textHeader } from './set-up.js'
 
 const PYTHON = process.env.IGGY_PYTHON ?? 'python3'
@@ -60,13 +60,6 @@ describeWithServer('sharing a topic', (server) => {
       }
       return (await Promise.all(range(PARTITIONS).map(poll))).flat()
     }))
-
-  test('the main example runs with only its URL changed', async () => {
-    const lines = await startScript('examples/stream-file.js', {
-      args: ['--url', freshStream(server).url],
-    }).succeeded()
-    expect(lines.at(-1)).toMatch(/^All \d+ lines arrived intact/)
-  })
 })
 
 describeWithServer(

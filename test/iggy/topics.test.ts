@@ -119,6 +119,19 @@ describeWithServer('topics', (server) => {
     expect(sizes).toEqual([5, 25 * MIB, 25 * MIB, 25 * MIB, 4])
   })
 
+  test('an idle reader of many partitions asks once for them all, and ever less often', async () => {
+    const pauses = []
+    const setTimer = (delayMs, ...rest) => {
+      if (delayMs < 1000) pauses.push(delayMs)
+      return systemClock.setTimer(delayMs, ...rest)
+    }
+    const { read } = await setUp({ partitions: 100 }, { runtime: { clock: { ...systemClock, setTimer } } })
+    for (const partition of range(100)) read(0, { partition, waitMs: 600_000 }).catch(() => {})
+    await expect.poll(() => pauses.filter((delayMs) => delayMs > 70).length).toBeGreaterThan(2)
+    expect(pauses.length).toBeLessThan(50)
+    expect(Math.max(...pauses)).toBeLessThanOrEqual(81)
+  })
+
   test('the first read of a partition is a full one', async () => {
     const { append, read } = await setUp()
     await append(range(1500).map(() => new Uint8Array(100)))

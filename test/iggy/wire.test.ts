@@ -57,6 +57,11 @@ describe(`against bytes recorded from ${recorded.server}`, () => {
     expect(wire.decodePollReply(replyTo('pollByTime')).records).toEqual([])
   })
 
+  test('tells an empty partition from one with a single message', () => {
+    expect(wire.encodeGetTopic(at).toString('hex')).toBe(recorded.topic.request)
+    expect(wire.decodeEnds(replyTo('topic'))).toEqual([0, 6, 1])
+  })
+
   test('refuses a reply that is cut short', () => {
     expect(() => wire.decodePollReply(replyTo('pollAll').subarray(0, -1))).toThrow('past the end')
   })

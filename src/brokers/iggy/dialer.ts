@@ -47,7 +47,8 @@ export class Dialer {
 
   /** Tries each known node once. After a round that failed, it first waits out a short backoff. */
   async dial(): Promise<Connection> {
-    const { clock, random } = this.#settings.runtime
+    const { runtime } = this.#settings
+    const { clock } = runtime
     const backoffMs = this.#nextRoundAt - clock.monotonic()
     if (backoffMs > 0) await sleep(clock, backoffMs, { signal: this.closed, pacing: true })
     const failures: BrokerError[] = []
@@ -67,7 +68,8 @@ export class Dialer {
         failures.push(failure)
       }
     }
-    this.#nextRoundAt = clock.monotonic() + jitterWith(exponential(this.#failedRounds++, BACKOFF), random())
+    this.#nextRoundAt =
+      clock.monotonic() + jitterWith(exponential(this.#failedRounds++, BACKOFF), runtime.random())
     const message = failures.map((failure) => failure.message).join('. ')
     throw new BrokerError('unavailable', message, { cause: failures[0]?.cause })
   }

@@ -9,16 +9,20 @@ import {
   type Sdk,
   type SdkHeader,
   type SdkMessage,
+  type SdkPartition,
   type SdkTopic,
   type TopicAddress,
 } from './sdk.js'
 import {
   type Checksum,
   COMMANDS,
+  decodeEnds,
   decodePollReply,
   decodeSendReply,
+  encodeGetTopic,
   encodePoll,
   encodeSend,
+  endFrom,
   type Polled,
   type PollStart,
 } from './wire.js'
@@ -48,6 +52,8 @@ export interface Generation {
     records: readonly OutgoingRecord[],
   ): Request<number | undefined>
   poll(poll: Poll): Request<Polled>
+  /** Asked many times a second while readers wait. Undefined if there is no such topic. */
+  ends(topic: TopicAddress): Request<number[] | undefined>
 }
 
 const PERSISTED = { durability: 'persisted', consumerOffsetDurability: 'persisted' }
@@ -57,6 +63,10 @@ export function isDurable(topic: SdkTopic): boolean {
   const options = { ...topic.derivedOptions, ...topic.options }
   const syncsEveryWrite = options.enforce_fsync === true && options.messages_required_to_save === 1
   return syncsEveryWrite || options.durability === 'persisted'
+}
+
+export function endOf({ currentOffset, messagesCount }: SdkPartition): number {
+  return endFrom(Number(currentOffset), Number(messagesCount))
 }
 
 export async function generationOf(sdk: Sdk, runtime: Runtime): Promise<Generation> {
@@ -82,6 +92,10 @@ function server09(checksum: Checksum, runtime: Runtime): Generation {
     poll({ topic, partition, start, count }) {
       const body = encodePoll(topic, partition, start, count)
       return async (connection) => decodePollReply(await connection.send(COMMANDS.poll, body))
+    },
+    ends(topic) {
+      const body = encodeGetTopic(topic)
+      return async (connection) => decodeEnds(await connection.send(COMMANDS.getTopic, body))
     },
   }
 }
@@ -127,6 +141,10 @@ function server010({ Partitioning, PollingStrategy }: Sdk): Generation {
       }
     },
     poll,
+    ends:
+      (topic) =>
+      async ({ iggy }) =>
+        (await iggy.topic.get(topic))?.partitions.map(endOf),
   }
 }
 

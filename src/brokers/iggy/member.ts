@@ -12,8 +12,8 @@ import { type GroupAddress, groupConsumer } from './sdk.js'
 import type { Topics } from './topics.js'
 import { COMMANDS, decodeAssignment, encodeSyncGroup } from './wire.js'
 
-// The server pushes nothing, so this is how late a member may learn of a change.
-const SYNC_INTERVAL_MS = 200
+// The server pushes nothing, so a member asks: often just after a commit or a change, seldom when it is idle.
+const SYNC_PAUSE_MS = { least: 100, most: 500 }
 
 // Members mostly die with our own connection, and are found at the next join. This catches the rest.
 const ROLL_CALL_INTERVAL_MS = 60_000
@@ -30,6 +30,7 @@ export class Member implements Membership {
   #view: GroupView
   #lastEpoch = 0
   #reportAt = 0
+  #activeAt = 0
   #rollCallAt: number
   #hasDialled = false
 
@@ -75,21 +76,18 @@ export class Member implements Membership {
   }
 
   async sync(signal?: AbortSignal): Promise<readonly Grant[]> {
-    const { runtime, dialer } = this.#group.server
-    const { clock } = runtime
+    const { clock } = this.#group.server.runtime
     for (;;) {
-      if (this.#reportAt > 0) {
-        await withAnySignal([signal, dialer.closed], (either) =>
-          sleep(clock, SYNC_INTERVAL_MS, { signal: either }),
-        )
-      }
+      if (this.#reportAt > 0) await this.#pause(signal)
       await this.#callRollIfDue(signal)
       const partitions = await this.#assignment(signal)
       const lost = [...this.#epochs.keys()].filter((partition) => !partitions.has(partition))
       for (const partition of lost) this.#epochs.delete(partition)
       const gained = [...partitions].filter((partition) => !this.#epochs.has(partition))
       if (gained.length > 0) await this.#takeOver(gained, signal)
-      if (lost.length + gained.length > 0 || clock.monotonic() >= this.#reportAt) {
+      const hasChanged = lost.length + gained.length > 0
+      if (hasChanged) this.#activeAt = clock.monotonic()
+      if (hasChanged || clock.monotonic() >= this.#reportAt) {
         this.#reportAt = clock.monotonic() + this.#reportIntervalMs
         return Array.from(this.#epochs, ([partition, epoch]) => ({ partition, epoch, askedBack: false }))
       }
@@ -99,6 +97,7 @@ export class Member implements Membership {
   async commit({ partition, epoch }: Grant, { next }: GroupOffset, signal?: AbortSignal): Promise<void> {
     const holds = (): boolean => this.#epochs.get(partition) === epoch
     if (!holds()) throw partitionLost(this.#group.name, partition)
+    this.#activeAt = this.#group.server.runtime.clock.monotonic()
     const { atStart } = this.#view
     // The marker counts only while no offset is stored, so the fenced step that follows it is the one that decides.
     if (next === 0) {
@@ -143,6 +142,15 @@ export class Member implements Membership {
 
   #sessionEnded(): BrokerError {
     return new BrokerError('fenced', `This member's session in group ${show(this.#group.name)} has ended`)
+  }
+
+  #pause(signal: AbortSignal | undefined): Promise<void> {
+    const { runtime, dialer } = this.#group.server
+    const idleMs = runtime.clock.monotonic() - this.#activeAt
+    const pauseMs = Math.min(Math.max(idleMs / 4, SYNC_PAUSE_MS.least), SYNC_PAUSE_MS.most)
+    return withAnySignal([signal, dialer.closed], (either) =>
+      sleep(runtime.clock, pauseMs, { signal: either }),
+    )
   }
 
   async #assignment(signal: AbortSignal | undefined): Promise<Set<number>> {

@@ -2,9 +2,10 @@ import { isDeepStrictEqual } from 'node:util'
 import { show } from '../../base/options.js'
 import { sleep } from '../../base/waiting.js'
 import { hasCode, tolerate } from './failures.js'
+import { endOf } from './generations.js'
 import type { Group, GroupView } from './group.js'
 import type { SdkGroup } from './sdk.js'
-import { endOf, type Topics } from './topics.js'
+import type { Topics } from './topics.js'
 import { COMMANDS, decodeClientGroups, encodeGetClient } from './wire.js'
 
 // After a restart, a 0.9 server keeps the old connections as members, and their partitions go unread. Only

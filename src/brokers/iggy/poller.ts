@@ -1,17 +1,17 @@
 import { show } from '../../base/options.js'
-import { BrokerError } from '../../retry/failures.js'
+import { BrokerError, isTransient } from '../../retry/failures.js'
 import type { ReadRequest, StoredRecord } from '../contract.js'
 import { MESSAGE_FRAMING_BYTES } from '../limits.js'
 import { partitionNotFound, topicNotFound } from '../refusals.js'
 import { hasCode, wasReplyTooLarge } from './failures.js'
-import type { Poll } from './generations.js'
+import { endOf, type Poll } from './generations.js'
 import type { Server } from './server.js'
-import { endOf, type Topics } from './topics.js'
+import type { Topics } from './topics.js'
 import { TopicWatch } from './watch.js'
 import type { Polled, PollStart } from './wire.js'
 
 // A reply is bounded by count alone, so these limit the harm when messages are larger than we reckoned.
-const MAX_POLL_COUNT = 4096
+const MAX_POLL_COUNT = 2048
 const MAX_POLL_BYTES = 8 * 2 ** 20
 
 // Short, since a wait that its caller gave up keeps its place on the server until it ends.
@@ -20,7 +20,7 @@ const LONGEST_SERVER_WAIT_MS = 5000
 /** What earlier polls of a partition say about how many messages to ask for. */
 interface Sizing {
   readonly payloadBytes: number
-  /** Falls to 1 after a reply that was too large, and doubles with each that is not. */
+  /** Falls to 1 after a poll whose reply never came whole, and doubles with each that does. */
   readonly maxCount: number
 }
 
@@ -48,9 +48,12 @@ export class TopicPoller {
     this.#server = server
     this.#topics = topics
     this.#name = name
-    this.watch = new TopicWatch(server.runtime.clock, async () =>
-      (await topics.get(name)).partitions.map(endOf),
-    )
+    const ends = server.generation.ends(server.topic(name))
+    this.watch = new TopicWatch(server.runtime.clock, async () => {
+      const found = await server.lanes.admin.call(ends)
+      if (!found) throw topicNotFound(name)
+      return found
+    })
   }
 
   async read(request: ReadRequest, signal?: AbortSignal): Promise<StoredRecord[]> {
@@ -66,8 +69,8 @@ export class TopicPoller {
     }
     const latestEnd = this.watch.knownEnd(partition) ?? 0
     const grewMeanwhile = latestEnd !== knownEnd && latestEnd > offset
-    if (!grewMeanwhile) await this.watch.wait(partition, offset, waitMs, signal)
-    return this.#fetch(request, 0, signal)
+    const mayHaveMore = grewMeanwhile || (await this.watch.wait(partition, offset, waitMs, signal))
+    return mayHaveMore ? this.#fetch(request, 0, signal) : []
   }
 
   async offsetForTime(partition: number, timestamp: number, signal?: AbortSignal): Promise<number> {
@@ -103,8 +106,9 @@ export class TopicPoller {
     try {
       polled = await this.#poll({ partition, start: { offset }, count, waitMs }, signal)
     } catch (error) {
+      // A reply that is too large may also have timed out, or have brought the server down.
+      if (isTransient(error) && error.unconfirmed) this.#sizings.set(partition, { payloadBytes, maxCount: 1 })
       if (count === 1 || !wasReplyTooLarge(error)) throw error
-      this.#sizings.set(partition, { payloadBytes, maxCount: 1 })
       return this.#fetch(request, waitMs, signal)
     }
     const { records, lastOffset } = polled

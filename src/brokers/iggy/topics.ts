@@ -1,9 +1,10 @@
 import { show } from '../../base/options.js'
+import { abortable, throwIfCancelled } from '../../base/waiting.js'
 import { BrokerError } from '../../retry/failures.js'
 import type { TopicDescription, TopicSettings } from '../contract.js'
 import { partitionNotFound, topicNotFound } from '../refusals.js'
 import { hasCode, tolerate } from './failures.js'
-import { isDurable } from './generations.js'
+import { endOf, isDurable } from './generations.js'
 import { plainConsumer, type SdkPartition, type SdkTopic } from './sdk.js'
 import type { Server } from './server.js'
 
@@ -15,11 +16,6 @@ const SEGMENTS_PER_TRIM = 1000
 
 /** The plain consumer whose offset says how far a partition may be trimmed. */
 const TRIM_MARK = plainConsumer('millrace.v1.trim')
-
-/** The offset that the partition's next message will get. */
-export function endOf({ currentOffset, messagesCount }: SdkPartition): number {
-  return currentOffset === 0n && messagesCount === 0n ? 0 : Number(currentOffset) + 1
-}
 
 /** Iggy frees whole segments only, of 1 MiB to 1 GiB. Undefined leaves the size to the server. */
 function segmentMib({ trimmed, retentionBytes, retentionMs, partitions }: TopicSettings): number | undefined {
@@ -57,6 +53,8 @@ export class Topics {
   readonly #server: Server
   /** Topics that are less durable than this client was asked to be, and whether it has said so. */
   readonly #weak = new Map<string, boolean>()
+  /** The readers of a topic's partitions all ask at once. They share a request until it leaves, so none gets old news. */
+  readonly #unsentLookups = new Map<string, Promise<SdkTopic | null>>()
 
   constructor(server: Server) {
     this.#server = server
@@ -153,7 +151,23 @@ export class Topics {
   }
 
   #find(name: string, signal: AbortSignal | undefined): Promise<SdkTopic | null> {
-    return this.#server.admin((iggy) => iggy.topic.get(this.#server.topic(name)), signal)
+    throwIfCancelled(signal)
+    let lookup = this.#unsentLookups.get(name)
+    if (!lookup) {
+      const forget = (): void => {
+        if (this.#unsentLookups.get(name) === lookup) this.#unsentLookups.delete(name)
+      }
+      // A tick later, so that it is on the list before it can leave.
+      lookup = Promise.resolve().then(() =>
+        this.#server.admin((iggy) => {
+          forget()
+          return iggy.topic.get(this.#server.topic(name))
+        }),
+      )
+      this.#unsentLookups.set(name, lookup)
+      lookup.catch(forget)
+    }
+    return abortable(lookup, signal)
   }
 
   #opened(topic: SdkTopic): TopicDescription {

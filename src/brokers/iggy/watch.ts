@@ -2,11 +2,11 @@ import { Cancelled } from '../../base/errors.js'
 import type { Clock } from '../../base/runtime.js'
 import { onAbort } from '../../base/waiting.js'
 
-const SLOWEST_LOOK_MS = 60
+const SLOWEST_LOOK_MS = 80
 
 interface Waiter {
   readonly offset: number
-  end(error?: unknown): void
+  end(mayHaveMore: boolean, error?: unknown): void
 }
 
 /**
@@ -43,37 +43,41 @@ export class TopicWatch {
     this.#schedule()
   }
 
-  /** Resolves when the partition is next found to reach past the offset or to have shrunk, or at the timeout. */
-  wait(partition: number, offset: number, timeoutMs: number, signal?: AbortSignal): Promise<void> {
+  /**
+   * Waits until the partition is next found to reach past the offset, or to have shrunk. Resolves with false if
+   * the time ran out and a look during it found nothing.
+   */
+  wait(partition: number, offset: number, timeoutMs: number, signal?: AbortSignal): Promise<boolean> {
     if (signal?.aborted) return Promise.reject(new Cancelled(signal))
     return new Promise((resolve, reject) => {
       const waiters = this.#waiters.get(partition) ?? new Set()
       const waiter: Waiter = {
         offset,
-        end: (error) => {
+        end: (mayHaveMore, error) => {
           cancelTimer()
           stopListening()
           waiters.delete(waiter)
           if (waiters.size === 0) this.#waiters.delete(partition)
           if (this.#waiters.size === 0) this.#schedule()
           if (error) reject(error)
-          else resolve()
+          else resolve(mayHaveMore)
         },
       }
-      const cancelTimer = this.#clock.setTimer(timeoutMs, () => waiter.end())
-      const stopListening = onAbort(signal, (fired) => waiter.end(new Cancelled(fired)))
+      const lookBefore = this.#lastLook
+      const cancelTimer = this.#clock.setTimer(timeoutMs, () => waiter.end(this.#lastLook === lookBefore))
+      const stopListening = onAbort(signal, (fired) => waiter.end(false, new Cancelled(fired)))
       this.#waiters.set(partition, waiters.add(waiter))
       this.#schedule()
     })
   }
 
   fail(error: unknown): void {
-    for (const waiters of this.#waiters.values()) for (const waiter of waiters) waiter.end(error)
+    for (const waiters of this.#waiters.values()) for (const waiter of waiters) waiter.end(false, error)
   }
 
   #wake(partition: number, end: number): void {
     const waiters = this.#waiters.get(partition)
-    if (waiters) for (const waiter of waiters) if (waiter.offset < end) waiter.end()
+    if (waiters) for (const waiter of waiters) if (waiter.offset < end) waiter.end(true)
   }
 
   #schedule(): void {

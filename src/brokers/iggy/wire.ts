@@ -5,13 +5,16 @@ import type { GroupAddress, TopicAddress } from './sdk.js'
 
 // The bodies of the commands that we encode ourselves. All numbers are little-endian.
 
-export const COMMANDS = { getClient: 21, poll: 100, send: 101, syncGroup: 606 } as const
+export const COMMANDS = { getClient: 21, poll: 100, send: 101, getTopic: 300, syncGroup: 606 } as const
 
 /** Where each field of a batch's header lies. Its messages follow the header. */
 const BATCH = { baseOffset: 8, serverTime: 16, originTime: 24, length: 32, checksum: 40, count: 48, end: 256 }
 
 /** Where each field of a message's frame lies. It starts with a checksum; the payload and headers follow it. */
 const MESSAGE = { id: 8, offsetDelta: 24, headersLength: 32, payloadLength: 36 }
+
+/** Where the fields lie in each of the entries that end a topic's description. */
+const PARTITION = { currentOffset: 16, messagesCount: 32, end: 40 }
 
 const POLL_REPLY_PREFIX_BYTES = 16
 const CHECKSUM_BYTES = 8
@@ -164,6 +167,33 @@ export function decodePollReply(reply: Buffer): Polled {
     }
   }
   return { records, lastOffset: readU64(view, 4) }
+}
+
+export function encodeGetTopic({ streamId, topicId }: TopicAddress): Buffer {
+  return Buffer.concat([streamId, topicId].map(identifier))
+}
+
+/** The offset that a partition's next message will get. A current offset of 0 means one message, or none. */
+export function endFrom(currentOffset: number, messagesCount: number): number {
+  return currentOffset === 0 && messagesCount === 0 ? 0 : currentOffset + 1
+}
+
+/** Of a topic's description, only the ends of its partitions. Undefined if there is no such topic. */
+export function decodeEnds(reply: Buffer): number[] | undefined {
+  if (reply.length === 0) return undefined
+  const view = viewOf(reply)
+  const ends: number[] = []
+  // u32 id, u64 time of creation, u32 partitions, and much more.
+  for (
+    let at = reply.length - view.getUint32(12, true) * PARTITION.end;
+    at < reply.length;
+    at += PARTITION.end
+  ) {
+    ends.push(
+      endFrom(readU64(view, at + PARTITION.currentOffset), readU64(view, at + PARTITION.messagesCount)),
+    )
+  }
+  return ends
 }
 
 export function encodeSyncGroup({ streamId, topicId, groupId }: GroupAddress): Buffer {

@@ -65,6 +65,9 @@ await record('pollSlice', async () => {
 })
 await record('pollByTime', () => poll(PollingStrategy.Timestamp(4_000_000_000_000_000n), 1))
 
+await iggy.message.send({ ...at, partition: Partitioning.PartitionId(2), messages: [{ payload: 'only' }] })
+await record('topic', () => iggy.topic.get(at))
+
 for (const name of ['audit', 'billing']) await iggy.group.create({ ...at, name })
 await iggy.group.join({ ...at, groupId: 'billing' })
 recorded.groupId = (await iggy.group.get({ ...at, groupId: 'billing' })).id
