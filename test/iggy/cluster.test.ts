@@ -1,8 +1,7 @@
 import { expect, test } from 'vitest'
 import { startIggyCluster } from '../support/iggy/server.js'
-import { startSource } from '../support/processes.js'
 import { startLoad } from './load.js'
-import { describeWithServer, freshStream } from './set-up.js'
+import { describeWithServer, freshStream, openIggy } from './set-up.js'
 
 describeWithServer(
   'three nodes',
@@ -17,19 +16,17 @@ describeWithServer(
       expect(await cluster.leader()).not.toBe(leader)
     }, 120_000)
 
-    test('without a quorum refuse a login, and the SDK that was repeating it holds the process no longer', async () => {
+    test('without a quorum confirm no write', async () => {
       const leader = await cluster.leader()
-      const [last, ...others] = cluster.nodes.filter((node) => node.isRunning && node !== leader)
-      await Promise.all([leader, ...others].map((node) => node.kill()))
-      const child = startSource(
-        `import { connect } from 'millrace'
-        import { setTimeout as sleep } from 'node:timers/promises'
-        console.log(await connect(process.argv[2], { connectTimeoutMs: 6000 }).catch((error) => error.failure))
-        await sleep(500)
-        console.log(process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length)`,
-        { args: [last.url] },
-      )
-      expect(await child.succeeded()).toEqual(['unavailable', '0'])
+      const { url } = freshStream(leader)
+      // With a node down, a new partition first has to elect its primary.
+      const patient = await openIggy(url)
+      await patient.broker.ensureTopic('t', { partitions: 1 })
+      expect(await patient.append(['stored'])).toBe(0)
+      const { append } = await openIggy(url, { requestTimeoutMs: 2000 })
+      await append(['stored'])
+      await Promise.all(cluster.nodes.filter((node) => node !== leader).map((node) => node.kill()))
+      await expect(append(['in doubt'])).rejects.toMatchObject({ unconfirmed: true })
     })
   },
   { start: startIggyCluster },

@@ -1,6 +1,9 @@
 import { execFileSync } from 'node:child_process'
+import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
+import { createConnection, createServer } from 'node:net'
 import { join } from 'node:path'
+import { pipeline } from 'node:stream'
 import { inspect } from 'node:util'
 import { expect, onTestFinished, test } from 'vitest'
 import { connect } from '../../src/index.js'
@@ -202,6 +205,34 @@ describeWithServer('a connection that fails', (server) => {
     expect(proxy.connections).toBe(4)
     await broker.close()
     await expect.poll(() => proxy.connections).toBe(0)
+  })
+
+  test("keeps nothing alive after a close between two of the SDK's own repeats", async () => {
+    const [STATUS_AT, TRY_AGAIN] = [216, 58]
+    const relay = createServer((client) => {
+      const upstream = createConnection(server.port, LOOPBACK)
+      let isRefusing = false
+      client.on('data', (bytes) => (isRefusing ||= bytes.includes('refuse me')))
+      upstream.on('data', (reply) => {
+        if (isRefusing) reply.writeUInt32LE(TRY_AGAIN, STATUS_AT)
+        client.write(reply)
+      })
+      pipeline(client, upstream, () => client.destroy())
+    }).listen(0, LOOPBACK)
+    onTestFinished(() => void relay.close())
+    await once(relay, 'listening')
+    const child = startSource(
+      `import { connect } from 'millrace'
+      import { setTimeout as sleep } from 'node:timers/promises'
+      const client = await connect(process.argv[2])
+      console.log(await client.topic('refuse me', { signal: AbortSignal.timeout(225) }).catch(({ code }) => code))
+      await client.close()
+      await sleep(200)
+      await new Promise(setImmediate)
+      console.log(process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length)`,
+      { args: [freshStream(server).url.replace(`:${server.port}`, `:${relay.address().port}`)] },
+    )
+    expect(await child.succeeded()).toEqual(['CANCELLED', '0'])
   })
 
   test('keeps nothing alive after close, even in an outage', async () => {
