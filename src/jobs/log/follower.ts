@@ -5,7 +5,8 @@ import type { Replica } from './replica.js'
 
 /** Also how soon an idle replica notices that the log has lost its tail. */
 const WAIT_MS = 5000
-const REST_MS = 2
+const REST_MS = 1
+const MOST_RESTS = 50
 
 /** Keeps the replica up to date, through any outage, for as long as someone is waiting on it. */
 export class Follower {
@@ -69,8 +70,12 @@ export class Follower {
     const range = { partition: 0, offset: replica.state.position, maxCount: 1, maxBytes: 1, waitMs: WAIT_MS }
     const [record] = await this.#log.read(range, { signal })
     if (!record) return replica.readTo(0)
-    // In a busy process every append of its own would ring it.
-    if (this.ownReads > 0) await sleep(this.#log.runtime.clock, REST_MS, { signal, pacing: true })
+    // A busy process reads the log back after each of its appends, and each of them would ring it as well.
+    for (let rests = 0, isBusy = this.ownReads > 0; isBusy && rests < MOST_RESTS; rests++) {
+      const { version } = replica.changed
+      await sleep(this.#log.runtime.clock, REST_MS, { signal, pacing: true })
+      isBusy = this.ownReads > 0 || replica.changed.version !== version
+    }
     if (replica.state.position <= record.offset) await replica.readTo(record.offset + 1)
   }
 }

@@ -25,13 +25,23 @@ export interface Pointer {
 
 const MAX_EVENTS = 100
 
+type History = readonly JobEvent[]
+
+// Jobs that are leased and acked together have the same history. Remembering the last one made lets them share
+// it, which spares the garbage collector most of a drain's work.
+let latest: { from: History | undefined; event: JobEvent | undefined; to: History } = {
+  from: undefined,
+  event: undefined,
+  to: [],
+}
+
 /** What only some jobs need. A job that merely waits has none. A snapshot stores it as JSON, in this order. */
 export class Details {
   attempt = 0
   /** The latest lease, and how it ended if it has. */
   lease: string | undefined = undefined
   leaseEnd: 'expired' | 'ack' | 'nack' | 'release' | undefined = undefined
-  history: JobEvent[] | undefined = undefined
+  history: History | undefined = undefined
   /** The result of a completed job, else the last error. */
   outcome: Pointer | undefined = undefined
   /** As JSON. */
@@ -42,14 +52,18 @@ export class Details {
   family: Family | undefined = undefined
 
   record(event: JobEvent): void {
-    const { history } = this
-    if (!history) this.history = [event]
-    else if (history.push(event) > MAX_EVENTS) {
-      const [oldest, next] = history as [JobEvent, JobEvent]
-      const count = (oldest.type === 'omitted' ? oldest.count : 1) + 1
-      history.splice(0, 2, { type: 'omitted', at: next.at, count })
+    if (latest.from !== this.history || latest.event !== event) {
+      latest = { from: this.history, event, to: extended(this.history ?? [], event) }
     }
+    this.history = latest.to
   }
+}
+
+function extended(history: History, event: JobEvent): History {
+  if (history.length < MAX_EVENTS) return history.concat(event)
+  const [oldest, next, ...rest] = history as [JobEvent, JobEvent, ...JobEvent[]]
+  const count = (oldest.type === 'omitted' ? oldest.count : 1) + 1
+  return [{ type: 'omitted', at: next.at, count }, ...rest, event]
 }
 
 export interface Family {

@@ -2,6 +2,7 @@ import { tokenOf } from '../format/message.js'
 import type { Op, Want } from '../format/ops.js'
 import { arrivedBefore } from './containers.js'
 import type { Context } from './context.js'
+import type { JobEvent } from './details.js'
 import { Place, type PriorityLine } from './job-table.js'
 import { STEP_COST } from './ledger.js'
 import type { Queue } from './queue.js'
@@ -44,7 +45,8 @@ export function bestOffer({ jobs }: JobState, offers: readonly Offer[], hasSlot:
 
 /** Leases jobs from the wanted queues in turn, so that none of them starves. */
 export function reserve(state: JobState, op: Op<'reserve'>, context: Context): string[] {
-  const token = tokenOf(context.message)
+  const firstAttempt = { type: 'leased', at: state.now, attempt: 1, worker: op.worker } as const
+  const terms = { token: tokenOf(context.message), expiresAt: state.now + op.leaseMs, firstAttempt }
   const ids: string[] = []
   const sources = op.wants.flatMap((want) => {
     const queue = state.queues.get(want.queue)
@@ -62,7 +64,7 @@ export function reserve(state: JobState, op: Op<'reserve'>, context: Context): s
       }
       offer.roomInBatch--
       ids.push(state.jobs.id(offer.line.first))
-      lease(queue, offer.line.first, token, op)
+      lease(queue, offer.line.first, terms)
       sighting.wonAt = context.offset
     }
   }
@@ -70,15 +72,21 @@ export function reserve(state: JobState, op: Op<'reserve'>, context: Context): s
   return ids
 }
 
-function lease(queue: Queue, slot: number, token: string, { worker, leaseMs }: Op<'reserve'>): void {
+interface Terms {
+  readonly token: string
+  readonly expiresAt: number
+  readonly firstAttempt: Extract<JobEvent, { type: 'leased' }>
+}
+
+function lease(queue: Queue, slot: number, { token, expiresAt, firstAttempt }: Terms): void {
   const { state } = queue
   const details = state.jobs.details(slot)
   if (details.leaseEnd === 'expired') state.interruptions++
   details.lease = token
   details.leaseEnd = undefined
-  details.record({ type: 'leased', at: state.now, attempt: ++details.attempt, worker })
+  details.record(++details.attempt === 1 ? firstAttempt : { ...firstAttempt, attempt: details.attempt })
   queue.take(slot)
-  state.jobs.setTime(slot, state.now + leaseMs)
+  state.jobs.setTime(slot, expiresAt)
   queue.put(slot, Place.leased)
   if (queue.settings.rateLimit) queue.rate.add(state.now, 1, '')
   queue.keyLimits.noteStart(slot)
