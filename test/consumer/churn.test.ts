@@ -28,14 +28,28 @@ async function churn(target, { actions, sessionTimeoutMs }) {
   const endings = []
   let sent = 0
 
+  // A kill seldom falls just after a commit that came too early, so every commit is checked as it is made.
+  const handledOffsets = range(topic.partitions).map(() => new Set())
+  const earlyCommits = []
+  const checkCommit = ({ partition }, { next, finishedAhead = [] }) => {
+    const early = [...range(next), ...finishedAhead].find((offset) => !handledOffsets[partition].has(offset))
+    if (early !== undefined) earlyCommits.push({ partition, offset: early })
+  }
+
   const act = {
     async join({ style }) {
       const opened = await another()
-      const self = { ...opened, consumer: opened.topic.consumer({ group: 'g', sessionTimeoutMs }) }
-      const handle = async ({ value }) => {
-        await (value % 13 === 0 ? delay(10) : new Promise(setImmediate))
-        if (!self.isDead) handled.push(value)
+      const self = {
+        ...opened,
+        consumer: opened.topic.consumer({ group: 'g', sessionTimeoutMs, commitIntervalMs: 20 }),
       }
+      const handle = async ({ value, partition, offset }) => {
+        await (value % 13 === 0 ? delay(10) : new Promise(setImmediate))
+        if (self.isDead) return
+        handled.push(value)
+        handledOffsets[partition].add(offset)
+      }
+      opened.faults.watch('commit', (...args) => self.isDead || checkCommit(...args))
       members.push(self)
       endings.push(STYLES[style](self.consumer, handle).catch((error) => error))
     },
@@ -71,6 +85,7 @@ async function churn(target, { actions, sessionTimeoutMs }) {
   await expect.poll(lag, { timeout: 40_000 }).toBe(0)
   await Promise.all(members.map(({ client }) => client.close()))
   expect((await Promise.all(endings)).filter(Boolean)).toEqual([])
+  expect(earlyCommits).toEqual([])
   return { handled, sent }
 }
 

@@ -73,6 +73,11 @@ class Faults {
     return this.fail('*', { times: Infinity })
   }
 
+  /** Sees the arguments of each call that no earlier rule takes, and changes nothing. */
+  watch(operation, see) {
+    return this.intercept(operation, { when: (...args) => void see(...args) }, undefined)
+  }
+
   /** `act(apply, args)` stands in for the call. */
   intercept(operation, { times = 1, skip = 0, when = () => true }, act) {
     const [reached, ended] = [deferred(), deferred()]
