@@ -6,9 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
 import { DURABLE, redisMissing, startRedis } from '../test/support/redis/server.js'
 import { median, rate } from './harness.js'
-import * as sides from './jobs/sides.js'
-
-const { drain, fill, payloadOf } = sides
+import { drain, fill, payloadOf, SIDES } from './jobs/sides.js'
 
 const enqueueBatches = (side, count) => rate(count, () => fill(side, count))
 
@@ -71,7 +69,7 @@ export default async function jobs(bench) {
     bench.after(() => admin.disconnect())
     const contender = (side, url, round, count) => async () => {
       const place = { side, url: url(), options: { durability, name: randomUUID() } }
-      const queue = await sides[side](place.url, place.options)
+      const queue = await SIDES[side](place.url, place.options)
       try {
         return await round(queue, bench.size(count), place)
       } finally {

@@ -28,7 +28,7 @@ export async function millrace(url, { durability, name = randomUUID() } = {}) {
   }
 }
 
-export async function bullmq(url, { name = randomUUID() } = {}) {
+async function bullmq(url, { name = randomUUID() } = {}) {
   const { hostname: host, port } = new URL(url)
   const connection = { host, port: Number(port) }
   // Millrace keeps its last 10,000 completed jobs. Keeping none is BullMQ's fastest setting.
@@ -47,6 +47,8 @@ export async function bullmq(url, { name = randomUUID() } = {}) {
     close: () => queue.close(),
   }
 }
+
+export const SIDES = { millrace, bullmq }
 
 export async function fill(side, count) {
   for (let start = 0; start < count; start += BATCH) {
