@@ -11,6 +11,7 @@ import type { ConnectionEvents, Link } from '../topic/link.js'
 import { TopicLog } from '../topic/log.js'
 import { checkName } from '../topic/records.js'
 import { type IggySdkClient, lendSdk, type RawOptions, sendRaw } from './escape-hatches.js'
+import { type Health, type HealthOptions, healthOf } from './health.js'
 import { Topic } from './topic.js'
 
 export interface TopicOptions<Input, Output = Input> extends Cancellable {
@@ -84,6 +85,11 @@ export class Client extends Emitter<ConnectionEvents> {
   async deleteTopic(name: string, { signal }: Cancellable = {}): Promise<void> {
     checkName('topic name', name)
     await this.#link.call('freely', (broker) => broker.deleteTopic(name, signal), { signal })
+  }
+
+  /** Makes one round trip to the broker. A failure is an answer, not a rejection. */
+  health(options: HealthOptions = {}): Promise<Health> {
+    return healthOf(this.#link, options)
   }
 
   /** Iggy only: sends a command that Millrace does not model, and resolves with the body of the answer. */

@@ -12,6 +12,7 @@ import type { Enqueuer } from './enqueue/enqueuer.js'
 import type { JobRequest } from './enqueue/request.js'
 import { JobRejected } from './errors.js'
 import type { JobLog } from './log/job-log.js'
+import { withTrace } from './telemetry.js'
 
 /** While the queue is full, how often the bridge looks again even if the log is still. */
 const FULL_RECHECK_MS = 5000
@@ -119,7 +120,10 @@ export class Bridge<Value = unknown> extends Emitter<BridgeEvents> {
       try {
         if (isUndecodable(message)) throw message.error
         const request = await this.#options.map(message)
-        if (request !== undefined) mapped.push({ request, source: [message.timestamp, message.offset] })
+        if (request !== undefined) {
+          const source = [message.timestamp, message.offset] as const
+          mapped.push({ request: withTrace(request, message.headers), source })
+        }
       } catch (error) {
         await this.#store(partition, mapped.splice(0), signal)
         this.#failed(partition, message.offset, error)

@@ -1,4 +1,5 @@
-import type { Custom, TraceContext } from './format/spec.js'
+import type { TraceContext } from '../telemetry/trace-context.js'
+import type { Custom } from './format/spec.js'
 import type { StoredBody } from './log/bodies.js'
 
 /** What a job was enqueued with. */

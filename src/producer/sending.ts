@@ -2,6 +2,8 @@ import { oneOf, wholeNumber } from '../base/options.js'
 import type { OutgoingRecord } from '../brokers/contract.js'
 import { LIMITS } from '../brokers/limits.js'
 import type { RetryOptions } from '../retry/policy.js'
+import { activeInstruments } from '../telemetry/instruments.js'
+import { measureSend } from '../telemetry/operations.js'
 import type { CallOptions } from '../topic/link.js'
 import type { TopicLog } from '../topic/log.js'
 import type { OutgoingMessage } from '../topic/messages.js'
@@ -60,10 +62,12 @@ export class Sender {
     records: readonly OutgoingRecord[],
     options: CallOptions,
   ): Promise<Confirmation> {
-    const baseOffset = await this.#log.append(partition, records, {
-      ...options,
-      repeatable: this.#repeatable,
-    })
+    const { name, runtime } = this.#log
+    const append = (): Promise<number | undefined> =>
+      this.#log.append(partition, records, { ...options, repeatable: this.#repeatable })
+    const baseOffset = await (activeInstruments()
+      ? measureSend(runtime.clock, new Map([[name, records.length]]), append)
+      : append())
     return { partition, baseOffset, count: records.length }
   }
 }

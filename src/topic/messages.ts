@@ -2,6 +2,7 @@ import { MillraceError, messageOf } from '../base/errors.js'
 import { show } from '../base/options.js'
 import { ignore } from '../base/waiting.js'
 import type { Headers, OutgoingRecord, StoredRecord } from '../brokers/contract.js'
+import { activeTraceContext, type TraceContext } from '../telemetry/trace-context.js'
 import type { Codec } from './codecs.js'
 import type { TopicLog } from './log.js'
 import { InvalidMessage, toRecord } from './records.js'
@@ -63,9 +64,11 @@ export function encodeAll<Value>(
   messages: readonly OutgoingMessage<Value>[],
 ): OutgoingRecord[] | Promise<OutgoingRecord[]> {
   const records: (OutgoingRecord | Promise<OutgoingRecord>)[] = []
+  const traceContext = activeTraceContext()
   let isAsync = false
   for (let index = 0; index < messages.length; index++) {
-    const record = encodeOne(log, codec, messages[index] as OutgoingMessage<Value>, index)
+    const message = messages[index] as OutgoingMessage<Value>
+    const record = encodeOne(log, codec, traceContext ? withTrace(message, traceContext) : message, index)
     if (record instanceof Promise) {
       isAsync = true
       // A later message may throw before anyone waits for this one.
@@ -76,7 +79,19 @@ export function encodeAll<Value>(
   return isAsync ? Promise.all(records) : (records as OutgoingRecord[])
 }
 
-export function encodeOne<Value>(
+/** Leaves alone a message that has its own context, and one that is about to be refused. */
+function withTrace<Value>(
+  message: OutgoingMessage<Value>,
+  traceContext: TraceContext,
+): OutgoingMessage<Value> {
+  if (typeof message !== 'object' || message === null || !('value' in message)) return message
+  const { value, key, partition, headers = {} } = message
+  if (Object.prototype.toString.call(headers) !== '[object Object]' || 'traceparent' in headers)
+    return message
+  return { value, key, partition, headers: { ...headers, ...traceContext } as Headers }
+}
+
+function encodeOne<Value>(
   log: TopicLog,
   codec: Codec<Value, unknown>,
   message: OutgoingMessage<Value>,

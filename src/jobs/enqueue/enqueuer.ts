@@ -7,6 +7,7 @@ import type { Run } from '../format/ops.js'
 import type { Rejection } from '../format/spec.js'
 import { JOB_LIMITS } from '../limits.js'
 import type { JobLog } from '../log/job-log.js'
+import { measureEnqueue, withActiveTrace } from '../telemetry.js'
 import { isRejection, overLimit, type Prepared, prepare } from './prepare.js'
 import { checkAgainstQueue } from './queue-limits.js'
 import type { JobRequest } from './request.js'
@@ -161,7 +162,11 @@ export class Enqueuer {
     if (drafts.length === 0) return
     try {
       const options = { signal, bytes, blind: !isConditional, idempotent: allHaveKeys }
-      const verdicts = await this.#log.writer.write<'enqueue'>(drafts, options)
+      const verdicts = await measureEnqueue(
+        this.#log,
+        () => drafts.flatMap(({ op }) => op.runs),
+        () => this.#log.writer.write<'enqueue'>(drafts, options),
+      )
       for (const [nth, exceptions] of verdicts.entries()) {
         for (const exception of exceptions) {
           const index = drafts[nth]?.indexes[exception.index] as number
@@ -188,7 +193,7 @@ function enqueueFailure(error: unknown, ids: readonly string[], settled: readonl
 }
 
 function copyOf(requests: readonly JobRequest[]): JobRequest[] {
-  if (Array.isArray(requests)) return Array.from(requests)
+  if (Array.isArray(requests)) return withActiveTrace(Array.from(requests))
   throw new InvalidOption('requests', `must be an array, not ${show(requests)}`)
 }
 

@@ -1,5 +1,6 @@
 import { InvalidOption, messageOf } from '../../base/errors.js'
 import { duration, instant, show } from '../../base/options.js'
+import { isTraceContext } from '../../telemetry/trace-context.js'
 import { exactJson } from '../../topic/exact-json.js'
 import { isJobId } from '../format/ids.js'
 import type { Body } from '../format/message.js'
@@ -15,9 +16,6 @@ export interface Prepared {
   readonly body: Body
   readonly bytes: number
 }
-
-const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}$/
-const TRACESTATE = /^[\t\x20-\x7e]{0,512}$/
 
 /** Carries a rejection out of a check. It never reaches a user. */
 class Refusal {
@@ -67,9 +65,8 @@ function custom(value: unknown): unknown {
 }
 
 function traceContext(value: unknown): unknown {
-  const { traceparent, tracestate } = (value ?? {}) as Record<string, unknown>
-  const matches = (pattern: RegExp, text: unknown): boolean => typeof text === 'string' && pattern.test(text)
-  if (matches(TRACEPARENT, traceparent) && matches(TRACESTATE, tracestate ?? '')) {
+  if (isTraceContext(value)) {
+    const { traceparent, tracestate } = value
     return tracestate ? { traceparent, tracestate } : { traceparent }
   }
   throw new InvalidOption('traceContext', `must be W3C's { traceparent, tracestate? }, not ${show(value)}`)

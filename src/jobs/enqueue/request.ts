@@ -1,5 +1,6 @@
+import type { TraceContext } from '../../telemetry/trace-context.js'
 import type { Codec } from '../../topic/codecs.js'
-import type { Backoff, Custom, TraceContext } from '../format/spec.js'
+import type { Backoff, Custom } from '../format/spec.js'
 
 /** What is left unset comes from the queue's settings. */
 export interface JobOptions {
@@ -24,6 +25,7 @@ export interface JobOptions {
   /** The jobs that must complete first, by id. In `enqueueAtomic`, a number is an earlier request's index. */
   readonly after?: readonly (string | number)[] | undefined
   readonly custom?: Custom | undefined
+  /** The active OpenTelemetry span's by default. */
   readonly traceContext?: TraceContext | undefined
 }
 

@@ -1,3 +1,5 @@
+import type { TraceContext } from '../../telemetry/trace-context.js'
+
 /** Exponential with jitter, or a list of delays in milliseconds whose last repeats. */
 export type Backoff = ExponentialBackoff | readonly number[]
 
@@ -13,12 +15,6 @@ export interface ExponentialBackoff {
 }
 
 export type Custom = Readonly<Record<string, string | number | boolean>>
-
-/** W3C Trace Context. */
-export interface TraceContext {
-  readonly traceparent: string
-  readonly tracestate?: string | undefined
-}
 
 /** All that is stored about a new job, apart from its payload. What is absent comes from the queue. */
 export interface JobSpec {

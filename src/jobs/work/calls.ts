@@ -1,9 +1,11 @@
 import { messageOf, TimedOut } from '../../base/errors.js'
 import { show } from '../../base/options.js'
 import { ignore } from '../../base/waiting.js'
+import { isObserved } from '../../telemetry/operations.js'
 import { SchemaMismatch, validate } from '../../topic/codecs.js'
 import { PermanentFailure } from '../errors.js'
 import type { JobLog } from '../log/job-log.js'
+import { traceHandler } from '../telemetry.js'
 import type { BatchHandler, Handling, JobHandler, Routes } from './handlers.js'
 import type { Held, Holdings } from './holdings.js'
 
@@ -65,7 +67,8 @@ export class Caller {
       if (handling.batchSize !== undefined) await this.#runBatch(handling.run as BatchHandler, members)
       else {
         const held = members[0] as Held
-        if (!held.isOver) this.#holdings.complete(held, await (handling.run as JobHandler)(held.job))
+        if (!held.isOver)
+          this.#holdings.complete(held, await this.#invoke(handling.run as JobHandler, held.job, members))
       }
     } catch (error) {
       for (const held of members) this.#holdings.fail(held, error)
@@ -74,10 +77,23 @@ export class Caller {
     if (!hasTimedOut) this.#onEnded()
   }
 
+  #invoke<Input>(handler: (input: Input) => unknown, input: Input, members: readonly Held[]): unknown {
+    if (!isObserved()) return handler(input)
+    return traceHandler(
+      this.#log,
+      members.map(({ lease }) => lease),
+      () => handler(input),
+    )
+  }
+
   async #runBatch(run: BatchHandler, members: readonly Held[]): Promise<void> {
     const live = members.filter((held) => !held.isOver)
     if (live.length === 0) return
-    const outcomes = await run(live.map(({ job }) => job))
+    const outcomes = await this.#invoke(
+      run,
+      live.map(({ job }) => job),
+      live,
+    )
     if (outcomes !== undefined && (!Array.isArray(outcomes) || outcomes.length !== live.length)) {
       throw new TypeError(
         `A batch handler must return nothing or ${live.length} outcomes, not ${show(outcomes)}`,

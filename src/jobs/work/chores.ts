@@ -1,5 +1,6 @@
 import type { JobLog } from '../log/job-log.js'
 import { Scheduler } from '../schedules/scheduler.js'
+import { observeDepth } from '../telemetry.js'
 
 /** What whoever takes jobs also does for the log: follows it, fires its schedules and keeps it small. */
 export class Chores {
@@ -18,10 +19,12 @@ export class Chores {
   start(onFatal: (error: unknown) => void): () => void {
     const { replica, follower } = this.log
     const stopFollowing = follower.follow(onFatal)
+    const stopObserving = observeDepth(this.log)
     if (this.#users++ === 0) replica.on('changed', this.#look)
     if (replica.isLoaded) this.#look()
     return () => {
       stopFollowing()
+      stopObserving()
       if (--this.#users > 0) return
       replica.off('changed', this.#look)
       this.#scheduler.stop()
