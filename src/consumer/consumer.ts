@@ -18,6 +18,7 @@ import {
 } from './options.js'
 import { type MessageHandler, Runner, type RunOptions } from './runner.js'
 import { type Controls, Session } from './session.js'
+import { observeLag } from './telemetry.js'
 
 /**
  * A member of a group. It joins when a loop or `run` starts, and commits and leaves when that ends, by a
@@ -147,8 +148,10 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
     }
     const session = new Session(this.#log, this.#settings, this.#controls, signal)
     const forget = this.#log.link.resources.add('handlers', this)
+    const stopObserving = observeLag(this.#log, this.#settings.group, () => this.assignment)
     const clear = (): void => {
       forget()
+      stopObserving()
       this.#session = undefined
     }
     this.#session = session

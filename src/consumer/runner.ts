@@ -11,6 +11,7 @@ import type { Claim } from './claim.js'
 import { FailurePolicy, type OnFailure } from './failures.js'
 import type { ConsumerSettings } from './options.js'
 import type { Session } from './session.js'
+import { traced } from './telemetry.js'
 import { Window } from './window.js'
 
 export interface HandlerContext {
@@ -68,7 +69,7 @@ export class Runner<Value> {
     const { concurrency } = options
     this.#log = log
     this.#codec = codec
-    const { name, run } = marked(callable('handler', handler))
+    const { name, run } = marked(traced(log, settings.group, callable('handler', handler)))
     this.handlerName = name
     this.#handler = run
     this.#concurrency = concurrency === undefined ? Infinity : wholeNumber('concurrency', concurrency, 1)
