@@ -27,6 +27,8 @@ const client = await persistently(() =>
   connect(url, { retry, connectTimeoutMs: 3000, requestTimeoutMs: PATIENCE_MS }),
 )
 const openTopic = () => persistently(() => client.topic(TOPIC, { partitions: PARTITIONS }))
+// Snapshots come often, so that faults strike them and the trims that follow.
+const openJobs = () => persistently(() => client.jobs({ snapshotEveryBytes: 16_384 }))
 
 /** Offers a few new ids under one key after another. */
 async function keepOffering({ most, mayResend = false }, send) {
@@ -79,17 +81,19 @@ const ROLES = {
   },
 
   async enqueuer() {
-    const jobs = await persistently(() => client.jobs())
-    await keepOffering({ most: 1 }, async (ids, orderingKey) => {
+    const jobs = await openJobs()
+    await keepOffering({ most: 4 }, async (ids, orderingKey) => {
+      const requests = ids.map((payload) => ({
+        queue: QUEUE,
+        type: 'step',
+        payload,
+        orderingKey,
+        maxAttempts: 100,
+      }))
       try {
-        const job = await jobs.enqueue({
-          queue: QUEUE,
-          type: 'step',
-          payload: ids[0],
-          orderingKey,
-          maxAttempts: 100,
-        })
-        record('acknowledged', { ids, jobId: job.id })
+        for (const [index, { id }] of (await jobs.enqueueAtomic(requests)).entries()) {
+          record('acknowledged', { ids: [ids[index]], jobId: id })
+        }
       } catch (error) {
         if (!(error instanceof BrokerError)) throw error
         if (!error.unconfirmed) record('refused', { ids })
@@ -98,7 +102,7 @@ const ROLES = {
   },
 
   async worker() {
-    const jobs = await persistently(() => client.jobs())
+    const jobs = await openJobs()
     const step = async ({ id, payload, attempt }) => {
       record('started', { id: payload, jobId: id, attempt, at: Number(process.hrtime.bigint() / 1000n) })
       await sleep(PACE_MS)

@@ -10,7 +10,7 @@ for (const name of process.env.BROKERS?.split(',') ?? ['file', 'redis', 'iggy'])
       const { findings, history, note } = await runCampaign(name, { seconds: 0, seed: 1, mount: true })
       if (note?.startsWith('SKIPPED')) process.stderr.write(`\n${note}\n`)
       expect(findings.slice(0, 10)).toEqual([])
-      expect(history.filter(({ type }) => type === 'fault').length).toBeGreaterThanOrEqual(7)
+      expect(history.filter(({ type }) => type === 'fault').length).toBeGreaterThanOrEqual(10)
     })
   })
 }

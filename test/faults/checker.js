@@ -1,6 +1,7 @@
 // Reads a recorded history and says what broke a promise. It does no I/O.
 //
-// An event has a `type` and, unless it is `stored`, the `actor` that recorded it. One actor's events are in order.
+// An event has a `type` and, unless it was found at the end, the `actor` that recorded it.
+// One actor's events are in order.
 //   offered       { ids, lane, mayResend }   about to be sent; a lane is what must stay in order
 //   acknowledged  { ids, partition, baseOffset } for messages, { ids, jobId } for a job
 //   refused       { ids }                    reported as certainly not stored
@@ -9,6 +10,7 @@
 //   handled       { id, partition, offset }
 //   started       { id, jobId, attempt, at } `at` is on a clock that all actors share
 //   completed     { id, jobId }
+//   unfinished    { jobId, state }           found in the queue at the end
 //   crashed       { detail }
 
 /**
@@ -129,5 +131,6 @@ function* checkJobs(facts) {
     if (jobId !== undefined && !jobIds.has(ids[0]))
       yield finding('lost', `${ids[0]} was enqueued, and never ran`)
   }
+  for (const { jobId, state } of all('unfinished')) yield finding('lost', `job ${jobId} was left ${state}`)
   yield* checkArrivals(facts, [...jobIds.keys()], 'ran')
 }

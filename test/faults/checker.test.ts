@@ -46,6 +46,7 @@ test.each([
   ['lost', 'an acknowledged message is not stored', [...sent, ...delivered('a')]],
   ['lost', 'a stored message reaches no consumer', [...sent, ...stored('a', 'b'), at('handled', 'b', 1)]],
   ['lost', 'a job never runs', [...enqueued, started('y', 1)]],
+  ['lost', 'a job never finishes', [...ran, { type: 'unfinished', jobId: 'x', state: 'leased' }]],
   ['reordered', 'one key is stored out of order', [...sent, ...delivered('b', 'a')]],
   ['reordered', 'a consumer goes back', [...sent, ...delivered('a', 'b'), assigned(1), ...handled('a')]],
   ['reordered', 'jobs of one key start out of order', [...enqueued, started('x', 2), started('y', 1)]],

@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'millrace'
-import { Cast, TOPIC } from './cast.js'
+import { Cast, QUEUE, TOPIC } from './cast.js'
 import { check } from './checker.js'
 import { lasting, STAGES } from './stages.js'
 
-const WRITERS = ['producer', 'background-producer']
-const READERS = ['consumer']
+const WRITERS = ['producer', 'background-producer', 'enqueuer']
+const READERS = ['consumer', 'worker']
 const RECOVERY_MS = 60_000
 const BETWEEN_FAULTS_MS = 3000
 
@@ -25,7 +25,7 @@ async function eventually(holds, timeoutMs, intervalMs = 50) {
   return true
 }
 
-/** Waits until each writer, and someone of each other role, has got more done. Gives those who have not. */
+/** Waits until someone in each role has got more done. Gives the roles in which nobody has. */
 async function stuckAmong(cast, roles, timeoutMs) {
   const before = new Map(cast.playing(...roles).map((actor) => [actor, actor.progress]))
   const hasMoved = (role) => cast.playing(role).some((actor) => actor.progress > (before.get(actor) ?? 0))
@@ -37,11 +37,11 @@ function faultsFor(cast, role) {
   const signal = (actor, name) => () => actor?.child.kill(name)
   const victim = (pick) => cast.playing(role).at(Math.floor(pick * cast.playing(role).length))
   return {
-    async [`kill a ${role}`]({ pick }) {
+    async [`kill ${role}`]({ pick }) {
       if (victim(pick)) await cast.kill(victim(pick))
       cast.start(role)
     },
-    [`pause a ${role}`]: (draw) =>
+    [`pause ${role}`]: (draw) =>
       lasting(signal(victim(draw.pick), 'SIGSTOP'), signal(victim(draw.pick), 'SIGCONT'))(draw),
   }
 }
@@ -63,14 +63,25 @@ async function strike(cast, { faults, roles }, random, endAt) {
   }
 }
 
-async function storedIn(url) {
+/** Once the writers have stopped, lets the readers catch up, and adds what the broker holds to the history. */
+async function audit(history, url, promises) {
   const client = await connect(url, { retry: { maxAttempts: 10 } })
   try {
-    const stored = []
     for await (const { value, partition, offset } of (await client.topic(TOPIC)).read({ follow: false })) {
-      stored.push({ type: 'stored', id: value, partition, offset })
+      history.push({ type: 'stored', id: value, partition, offset })
     }
-    return stored
+    const jobs = await client.jobs()
+    const isDrained = async () => {
+      const { ready, scheduled, blocked, leased } = await jobs.counts(QUEUE)
+      return (
+        ready + scheduled + blocked + leased === 0 &&
+        check(history, promises).every(({ kind }) => kind !== 'lost')
+      )
+    }
+    await eventually(isDrained, RECOVERY_MS, 500)
+    for await (const { id, state } of jobs.list({ queue: QUEUE })) {
+      if (state !== 'completed') history.push({ type: 'unfinished', jobId: id, state })
+    }
   } finally {
     await client.close()
   }
@@ -101,9 +112,7 @@ async function play(cast, stage, promises, { seconds, seed }) {
 
   const stuckAtLast = await stuck('after the last fault')
   await Promise.all(cast.playing(...WRITERS).map((actor) => cast.dismiss(actor)))
-  for (const event of await storedIn(stage.url)) cast.history.push(event)
-  const isDrained = () => check(cast.history, promises).every(({ kind }) => kind !== 'lost')
-  await eventually(isDrained, RECOVERY_MS, 500)
+  await audit(cast.history, stage.url, promises)
   await Promise.all(cast.playing(...READERS).map((actor) => cast.dismiss(actor)))
   return [...stuckAtLast, ...check(cast.history, promises)]
 }
