@@ -39,7 +39,8 @@ async function sdkPoll(iggy, topic, offset, count) {
 
 /** Millrace makes every topic, so all contenders write to durable ones. */
 async function throughput(bench, client, iggy) {
-  const count = bench.size(200_000)
+  // The collection before a round discards compiled code, so a short round would mostly time the compiler.
+  const count = bench.size(600_000)
   const onNewTopic = (amount, work) => async () => {
     const topic = await client.topic('written', { codec: bytes() })
     return rate(amount, () => work(topic)).finally(() => client.deleteTopic(topic.name))
@@ -48,34 +49,37 @@ async function throughput(bench, client, iggy) {
     name: 'Produce 100 B messages in batches of 1,000',
     unit: 'msg/s',
     target: 3.5,
+    rounds: 3,
     ours: onNewTopic(count, (topic) => produce(topic, count)),
     peers: {
-      'SDK message.send': onNewTopic(count / 2, async (topic) => {
-        for (let sent = 0; sent < count / 2; sent += BATCH) await sdkSend(iggy, topic, values)
+      'SDK message.send': onNewTopic(count / 4, async (topic) => {
+        for (let sent = 0; sent < count / 4; sent += BATCH) await sdkSend(iggy, topic, values)
       }),
     },
   })
 
-  // Each round reads a topic that its reader has never seen, so that the first batch counts too.
-  const onFullTopic = (work) => async () => {
+  // The SDK reads the topic that we read last. Ours is new each round, so that the first batch counts too.
+  const fill = async () => {
     const topic = await client.topic('read', { codec: bytes() })
     await produce(topic, count)
-    return work(topic).finally(() => client.deleteTopic(topic.name))
+    return topic
   }
+  let full = await fill()
   const peers = {
-    'SDK message.poll': onFullTopic((topic) =>
+    'SDK message.poll': () =>
       rate(count, async () => {
         let seen = 0
-        while (seen < count) seen += (await sdkPoll(iggy, topic, seen, BATCH)).length
+        while (seen < count) seen += (await sdkPoll(iggy, full, seen, BATCH)).length
         expectCount(seen, count)
       }),
-    ),
   }
-  const consume = async (topic) => {
+  const consume = async () => {
+    await client.deleteTopic(full.name)
+    full = await fill()
     globalThis.gc()
     let startedAt
     // The SDK's connection is logged in beforehand too.
-    const consumer = topic.consumer({ group: 'g' }).on('assigned', () => (startedAt = performance.now()))
+    const consumer = full.consumer({ group: 'g' }).on('assigned', () => (startedAt = performance.now()))
     let seen = 0
     for await (const { messages } of consumer.batches({ maxMessages: BATCH })) {
       seen += messages.length
@@ -88,7 +92,7 @@ async function throughput(bench, client, iggy) {
     name: 'Consume them in a group',
     unit: 'msg/s',
     target: 2,
-    ours: onFullTopic(consume),
+    ours: consume,
     peers,
   })
 }
@@ -132,9 +136,9 @@ async function idleness(bench, client, iggy) {
   bench.figure({ name, unit: '% of a core', value: (user + system) / 10 / idleMs, atMost: 2 })
 
   const delays = []
-  while (delays.length < bench.size(30)) {
+  while (delays.length < bench.size(20)) {
     // Long enough for the consumer to slow down again, and out of step with it.
-    await sleep(300 + delays.length * 7)
+    await sleep(300 + delays.length * 11)
     const sentAt = performance.now()
     await Promise.all([sdkSend(iggy, topic, [values[0]]), next])
     delays.push(performance.now() - sentAt)

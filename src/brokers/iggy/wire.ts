@@ -90,7 +90,8 @@ function writeBatch(
   const sumsAt = summary.writeUInt32LE(records.length, batch.copy(summary, 0, 0, BATCH.checksum))
   const sums = viewOf(summary.subarray(sumsAt))
 
-  const writer = BigInt(`0x${origin.writer}`)
+  const writerHigh = Number.parseInt(origin.writer.slice(0, 8), 16)
+  const writerLow = Number.parseInt(origin.writer.slice(8), 16)
   let at = BATCH.end
   for (let index = 0; index < records.length; index++) {
     const record = records[index] as OutgoingRecord
@@ -103,7 +104,8 @@ function writeBatch(
       record.key === undefined && !record.headers ? headersAt : writeHeaders(batch, headersAt, record)
     view.setUint32(at + MESSAGE.id, index, true)
     view.setUint32(at + MESSAGE.id + 4, origin.batchNumber, true)
-    view.setBigUint64(at + MESSAGE.id + 8, writer, true)
+    view.setUint32(at + MESSAGE.id + 8, writerLow, true)
+    view.setUint32(at + MESSAGE.id + 12, writerHigh, true)
     view.setUint32(at + MESSAGE.offsetDelta, index, true)
     view.setUint32(at + MESSAGE.headersLength, end - headersAt, true)
     view.setUint32(at + MESSAGE.payloadLength, headersAt - payloadAt, true)
