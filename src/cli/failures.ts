@@ -1,5 +1,6 @@
 import { MillraceError } from '../base/errors.js'
 import { BrokerError } from '../retry/failures.js'
+import { firstOf } from './text.js'
 
 export const EXIT = {
   ok: 0,
@@ -27,7 +28,6 @@ const EXIT_OF_CODE: Readonly<Record<string, number>> = {
   BAD_INPUT: EXIT.badInput,
   JOB_REJECTED: EXIT.badInput,
   IN_DOUBT: EXIT.inDoubt,
-  INTERRUPTED: EXIT.interrupted,
 }
 
 /** A failure that the command found itself. `advice` is printed below the message, a line each. */
@@ -52,9 +52,8 @@ const NAMES_SHOWN = 10
 
 /** Names what was asked for and what there is, since the usual cause is a slip of the finger. */
 export function notFound(kind: string, name: string, known: readonly string[], where = ''): CommandFailed {
-  const shown = known.slice(0, NAMES_SHOWN).join(', ')
-  const more = known.length > NAMES_SHOWN ? ` and ${known.length - NAMES_SHOWN} more` : ''
-  const advice = known.length === 0 ? `There are no ${kind}s.` : `The ${kind}s are: ${shown}${more}`
+  const advice =
+    known.length === 0 ? `There are no ${kind}s.` : `The ${kind}s are: ${firstOf(known, NAMES_SHOWN)}`
   return new CommandFailed('NOT_FOUND', `There is no ${kind} "${name}"${where}`, advice)
 }
 

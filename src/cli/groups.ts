@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import type { PartitionLag, Position, Topic } from '../index.js'
 import { POSITIONS, parseCount, parsePosition } from './arguments.js'
 import { notFound, written } from './failures.js'
-import { isJobLogTopic, type Session } from './session.js'
+import { guardJobLogTopic, isJobLogTopic, type Session } from './session.js'
 import { table } from './table.js'
 import { count, time } from './text.js'
 
@@ -37,7 +37,6 @@ export function addGroups(program: Command, session: Session): void {
     .requiredOption('--to <position>', POSITIONS, parsePosition)
     .option('--partition <number>', 'move only this partition', parseCount)
     .option('--create', 'allow a group that has never read')
-    .option('-y, --yes', 'do not ask')
     .action((topic, group, options) => reset(session, topic, group, options))
 }
 
@@ -94,6 +93,7 @@ async function lag(session: Session, name: string, only: string | undefined): Pr
 
 async function reset(session: Session, name: string, group: string, options: ResetOptions): Promise<void> {
   const { to, partition, create } = options
+  guardJobLogTopic(name)
   const topic = await session.topic(name)
   if (!create) await checkGroup(session, topic, group)
   const before = await lagOf(session, topic, group)

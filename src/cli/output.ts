@@ -44,6 +44,13 @@ export class Output {
     process.stderr.write(lines.map((line) => `${printable(withoutCredentials(line))}\n`).join(''))
   }
 
+  noteAsJson(value: unknown): void {
+    const json = JSON.stringify(value, (_, part) =>
+      typeof part === 'string' ? withoutCredentials(part) : part,
+    )
+    process.stderr.write(`${printable(json)}\n`)
+  }
+
   #writePending(): void {
     if (this.#pending !== '') this.#write(this.#pending)
     this.#pending = ''

@@ -1,8 +1,12 @@
 import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
 import { parseDuration } from './arguments.js'
+import { addConsume } from './consume.js'
 import { addGroups } from './groups.js'
+import { addJobs } from './jobs/command.js'
+import { addProduce } from './produce/command.js'
 import type { Session } from './session.js'
+import { addTail } from './tail.js'
 import { addTopics } from './topics.js'
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string }
@@ -15,6 +19,7 @@ export function buildProgram(session: Session): Command {
       new Option('--url <url>', 'the broker: file:data/app.db, redis://… or iggy://…').env('MILLRACE_URL'),
     )
     .option('--json', 'report as JSON')
+    .option('-y, --yes', 'do not ask before a destructive change')
     .option('--timeout <duration>', 'the longest wait for one answer (default: 30s)', parseDuration)
     .configureHelp({ showGlobalOptions: true })
     // Its complaints quote the arguments, which may hold a password.
@@ -23,7 +28,6 @@ export function buildProgram(session: Session): Command {
     .hook('preAction', (_, command) => {
       session.options = command.optsWithGlobals()
     })
-  addTopics(program, session)
-  addGroups(program, session)
+  for (const add of [addTopics, addProduce, addConsume, addTail, addGroups, addJobs]) add(program, session)
   return program
 }

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline/promises'
 import { CommanderError } from 'commander'
 import { messageOf } from '../base/errors.js'
-import { abortable, ignore } from '../base/waiting.js'
+import { abortable, ignore, sharedController } from '../base/waiting.js'
 import { bytes, type Client, connect, type Topic } from '../index.js'
 import { hasFailure } from '../retry/failures.js'
 import { CommandFailed, codeOf, EXIT, exitCodeOf, notFound } from './failures.js'
@@ -23,7 +23,7 @@ export interface GlobalOptions {
 export class Session {
   options: GlobalOptions = {}
   readonly output = new Output((error) => this.#onOutputFailure(error))
-  readonly #stop = new AbortController()
+  readonly #stop = sharedController()
   /** Fires at Ctrl-C, SIGTERM or a closed pipe. */
   readonly signal: AbortSignal = this.#stop.signal
   #stopCode: number | undefined
@@ -69,14 +69,17 @@ export class Session {
     try {
       return await client.topic(name, { create: false, codec: bytes(), signal })
     } catch (error) {
-      if (!hasFailure(error, 'not-found')) throw error
-      const names = await client.topics({ signal })
-      throw notFound(
-        'topic',
-        name,
-        names.filter((each) => !isJobLogTopic(each)),
-      )
+      throw hasFailure(error, 'not-found') ? await this.missingTopic(name) : error
     }
+  }
+
+  async missingTopic(name: string): Promise<CommandFailed> {
+    const names = await (await this.client()).topics({ signal: this.signal })
+    return notFound(
+      'topic',
+      name,
+      names.filter((each) => !isJobLogTopic(each)),
+    )
   }
 
   /** Prints the data under --json, and else the lines. */
@@ -107,7 +110,7 @@ export class Session {
     if (this.signal.aborted && !(error instanceof CommandFailed)) return EXIT.ok
     const [code, message] = [codeOf(error), messageOf(error)]
     const advice = error instanceof CommandFailed ? error.advice : []
-    if (this.options.json) this.output.note(toJson({ error: { code, message, advice } }))
+    if (this.options.json) this.output.noteAsJson({ error: { code, message, advice } })
     else this.output.note(`error: ${message}`, ...advice)
     return exitCodeOf(error)
   }
@@ -130,8 +133,12 @@ export function isJobLogTopic(name: string): boolean {
 }
 
 /** A stray write or deletion there would damage every queue in the log. */
-export function guardJobLogTopic(name: string, force: boolean | undefined): void {
+export function guardJobLogTopic(name: string, force?: boolean): void {
   if (force || !isJobLogTopic(name)) return
-  const advice = 'Use "millrace jobs", or add --force if you mean to change the topic itself.'
-  throw new CommandFailed('USAGE', `Topics named millrace.* belong to job logs, and "${name}" is one`, advice)
+  const problem = `Topics named millrace.* belong to job logs, so "${name}" was left alone`
+  throw new CommandFailed(
+    'USAGE',
+    problem,
+    'Steer jobs with "millrace jobs". Only delete and produce take --force.',
+  )
 }

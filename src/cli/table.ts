@@ -22,10 +22,14 @@ export function columns(rows: readonly (readonly Cell[])[]): string[] {
   )
 }
 
+export function headed(headings: readonly string[], rows: readonly (readonly Cell[])[]): string[] {
+  return columns([headings.map((heading) => heading.toUpperCase()), ...rows])
+}
+
 /** A row for each item, under headings. */
 export function table<Item>(items: readonly Item[], cells: Record<string, (item: Item) => Cell>): string[] {
-  const headings = Object.keys(cells).map((heading) => heading.toUpperCase())
-  return columns([headings, ...items.map((item) => Object.values(cells).map((cell) => cell(item)))])
+  const rows = items.map((item) => Object.values(cells).map((cell) => cell(item)))
+  return headed(Object.keys(cells), rows)
 }
 
 /** A label and a value on each line. Those with no value are left out. */

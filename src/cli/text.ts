@@ -58,6 +58,11 @@ export function clip(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text
 }
 
+export function firstOf(names: readonly string[], most: number): string {
+  const shown = names.slice(0, most).join(', ')
+  return names.length > most ? `${shown} and ${number(names.length - most)} more` : shown
+}
+
 /** For a command that the reader may paste into a shell. */
 export function shellWord(word: string): string {
   return /^[\w.:/@%+,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`

@@ -34,7 +34,6 @@ export function addTopics(program: Command, session: Session): void {
   topics
     .command('delete <topic>')
     .description('delete a topic with its messages and groups')
-    .option('-y, --yes', 'do not ask')
     .option('--force', "allow a job log's topic")
     .action((name, options) => remove(session, name, options))
 }
@@ -56,12 +55,7 @@ async function list(session: Session, { all }: { all?: boolean }): Promise<void>
 async function create(session: Session, name: string, options: CreateOptions): Promise<void> {
   const { signal } = session
   const { partitions, retention: retentionMs, retentionBytes } = options
-  if (isJobLogTopic(name)) {
-    throw new CommandFailed(
-      'USAGE',
-      `Names that start with millrace. are kept for job logs, as "${name}" does`,
-    )
-  }
+  guardJobLogTopic(name)
   const client = await session.client({ create: true })
   const created = !(await client.topics({ signal })).includes(name)
   await client.topic(name, { partitions, retentionMs, retentionBytes, signal })
