@@ -1,15 +1,12 @@
 import { crc32 } from 'node:zlib'
-import { UnreadableData } from '../../base/errors.js'
+import type { StoredRecord } from '../../brokers/contract.js'
+import { seal, unseal } from './envelope.js'
 import type { Op } from './ops.js'
 
-/** Covers the bytes and what the state machine does with them. */
-export const RULES_VERSION = 1
+export { RULES_VERSION } from './envelope.js'
 
-// Little-endian: the magic "MRJL", u32 CRC-32 of the rest, u8 rules version, u8 1 if first of its append,
-// 8 bytes writer, u32 sequence, u32 size of the records, u32 number of bodies; then the records as a JSON array,
-// for each body a u32 of where it ends, and the bodies. Later versions keep the first nine bytes.
-const MAGIC = 0x4c4a524d
-const CHECKED_FROM = 8
+// After the envelope, little-endian: u8 1 if first of its append, 8 bytes writer, u32 sequence, u32 size of the
+// records, u32 number of bodies; then the records as a JSON array, for each body a u32 of where it ends, and the bodies.
 const HEADER_BYTES = 30
 
 /** A payload, a result or an error. A string is stored as UTF-8. */
@@ -37,8 +34,6 @@ export function encodeMessage(id: MutationId, opensAppend: boolean, unsent: Unse
   const endsAt = HEADER_BYTES + Buffer.byteLength(json)
   let at = endsAt + 4 * bodies.length
   const bytes = Buffer.allocUnsafe(at + unsent.bodyBytes)
-  bytes.writeUInt32LE(MAGIC, 0)
-  bytes[8] = RULES_VERSION
   bytes[9] = opensAppend ? 1 : 0
   bytes.write(id.writer, 10, 'hex')
   bytes.writeUInt32LE(id.sequence, 18)
@@ -54,8 +49,7 @@ export function encodeMessage(id: MutationId, opensAppend: boolean, unsent: Unse
     }
     bytes.writeUInt32LE(at, endsAt + 4 * index)
   }
-  bytes.writeUInt32LE(crc32(bytes.subarray(CHECKED_FROM)), 4)
-  return bytes
+  return seal('message', bytes)
 }
 
 /** One message of a job log: records from one writer, and the bodies that they own. */
@@ -80,12 +74,11 @@ export class JobMessage implements MutationId {
 
   /** Undefined for bytes that are no job message. Throws for a message of a later rules version. */
   static decode(payload: Uint8Array): JobMessage | undefined {
-    const bytes = Buffer.from(payload.buffer, payload.byteOffset, payload.length)
-    if (bytes.length <= CHECKED_FROM || bytes.readUInt32LE(0) !== MAGIC) return undefined
-    if (bytes.readUInt32LE(4) !== crc32(bytes.subarray(CHECKED_FROM))) return undefined
-    checkRulesVersion(bytes[8] as number)
+    const bytes = unseal('message', payload)
+    if (!bytes) return undefined
     try {
-      return new JobMessage(bytes)
+      const message = new JobMessage(bytes)
+      return message.#startOf(message.bodyCount) === bytes.length ? message : undefined
     } catch {
       return undefined
     }
@@ -111,13 +104,16 @@ export class JobMessage implements MutationId {
   }
 }
 
-export function checkRulesVersion(version: number): void {
-  if (version <= RULES_VERSION) return
-  const known = `this Millrace knows only version ${RULES_VERSION}`
-  throw new UnreadableData(
-    'newer',
-    `The job log has rules version ${version}, and ${known}. Upgrade Millrace`,
-  )
+/** Enough of a stored message to know it again. */
+export interface Landmark {
+  readonly offset: number
+  readonly timestamp: number
+  readonly size: number
+  readonly fingerprint: number
+}
+
+export function landmarkOf({ offset, timestamp, payload }: StoredRecord): Landmark {
+  return { offset, timestamp, size: payload.length, fingerprint: fingerprint(payload) }
 }
 
 /** Tells one stored message from another that later took its offset. The header holds a checksum of it all. */

@@ -8,6 +8,7 @@ import { type BodyOwner, bodyOwners } from '../format/ops.js'
 import type { JobSpec } from '../format/spec.js'
 import type { Part } from '../state/pointers.js'
 import { NONE } from '../state/rows.js'
+import type { JobState } from '../state/state.js'
 import { readAt } from './reading.js'
 import type { Replica } from './replica.js'
 
@@ -98,18 +99,20 @@ export class Bodies {
 
   /** Undefined if the job has gone, or has no such part. It follows a body that is copied forward meanwhile. */
   async of(id: string, part: Part): Promise<StoredBody | undefined> {
-    for (let tried: number | undefined; ; ) {
+    for (let tried: { state: JobState; offset: number } | undefined; ; ) {
+      const { state } = this.#replica
       const pointer = this.#pointer(id, part)
       if (!pointer) return undefined
-      if (pointer.offset === tried) {
+      // After a reload, the same offset may hold another message.
+      if (tried?.state === state && tried.offset === pointer.offset) {
         throw new UnreadableData(
           'damaged',
-          `The ${part} of job ${id} is not at offset ${tried} of ${this.#log.name}`,
+          `The ${part} of job ${id} is not at offset ${tried.offset} of ${this.#log.name}`,
         )
       }
       const body = await this.at(pointer.offset, pointer.index, id)
-      if (body) return body
-      tried = pointer.offset
+      if (body && (body.spec !== undefined) === (part === 'payload')) return body
+      tried = { state, offset: pointer.offset }
       await this.#replica.catchUp()
     }
   }

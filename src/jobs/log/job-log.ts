@@ -52,8 +52,8 @@ export class JobLog {
     this.topic = topic
     this.#callsEnded = new Pulse(topic.runtime.clock)
     this.snapshots = new SnapshotStore(snapshots)
-    this.limits = new PublishedLimits(limits)
     this.replica = new Replica(topic, this.snapshots)
+    this.limits = new PublishedLimits(limits, this.replica)
     this.follower = new Follower(topic, this.replica)
     this.bodies = new Bodies(topic, this.replica)
     const writer = (retry: RetryPolicy): Writer => new Writer(topic, this.replica, this.follower, retry)

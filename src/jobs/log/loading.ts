@@ -5,7 +5,7 @@ import type { TopicLog } from '../../topic/log.js'
 import { JobMessage } from '../format/message.js'
 import { applyMessage } from '../state/apply.js'
 import { JobState } from '../state/state.js'
-import { readAfter, readAt } from './reading.js'
+import { readAfter, readAt, readHeld } from './reading.js'
 import type { Notice, SnapshotStore } from './snapshot-store.js'
 
 // A trim can overtake a reader, but only after two more snapshots, so it will not do so again and again.
@@ -13,9 +13,13 @@ const ROUNDS = 3
 
 /** The state at the log's end, from the newest snapshot that is whole and that the log continues. */
 export async function loadState(log: TopicLog, snapshots: SnapshotStore, first?: Notice): Promise<JobState> {
+  const unreadable = new Set<number>()
   const from = async (notice: Notice): Promise<JobState | undefined> => {
-    const state = (await isInLog(log, notice)) && (await snapshots.load(notice))
-    return state ? replay(log, state) : undefined
+    if (!(await isInLog(log, notice))) return undefined
+    const state = await snapshots.load(notice)
+    if (state) return replay(log, state)
+    unreadable.add(notice.position)
+    return undefined
   }
   let state = first && (await from(first))
   for (let round = 0; round < ROUNDS && !state; round++) {
@@ -25,14 +29,23 @@ export async function loadState(log: TopicLog, snapshots: SnapshotStore, first?:
     }
     state ??= await replay(log, new JobState())
   }
-  if (state) return state
+  if (state) {
+    for (const position of unreadable) {
+      log.runtime.logger.warn(
+        `The snapshot of ${show(log.name)} at ${position} cannot be read, and was passed over`,
+      )
+    }
+    return state
+  }
+  // A broker that fails to give what it holds is no proof of damage.
+  await Promise.all([log, snapshots.topic].map(async (topic) => readAt(topic, await topic.start(0), 1)))
   const problem = 'its first records were removed, and no snapshot of them can be read'
   throw new UnreadableData('damaged', `The job log ${show(log.name)} is damaged: ${problem}`)
 }
 
 /** A notice can outlive its checkpoint, if the job log lost its tail. */
 async function isInLog(log: TopicLog, { offset, token }: Notice): Promise<boolean> {
-  const record = (await readAt(log, offset, 1, 1))?.[0]
+  const [record] = await readHeld(log, offset, 1)
   const ops = (record && JobMessage.decode(record.payload)?.ops) ?? []
   return ops.some((op) => op.op === 'checkpoint' && op.token === token)
 }

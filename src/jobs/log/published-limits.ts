@@ -1,18 +1,26 @@
+import PQueue from 'p-queue'
+import { ignore } from '../../base/waiting.js'
 import type { TopicLog } from '../../topic/log.js'
 import { toRecord } from '../../topic/records.js'
-import { checkRulesVersion, RULES_VERSION } from '../format/message.js'
+import { sealJson, unsealJson } from '../format/envelope.js'
+import { type Landmark, landmarkOf } from '../format/message.js'
 import type { EnqueueLimits } from '../format/settings.js'
-import type { Queue } from '../state/queue.js'
-import { readFrom } from './reading.js'
+import type { JobState } from '../state/state.js'
+import { readAfter, readHeld } from './reading.js'
+import type { Replica } from './replica.js'
 
 /** How soon another client's `configure` binds this one. */
 const FRESH_MS = 250
+const MEND_EVERY_MS = 10_000
+/** More rounds than these mean that others are publishing too, and the last of them will check. */
+const MOST_ROUNDS = 4
 
 interface Entry {
-  readonly version: number
   readonly queue: string
+  /** The highest counts, since entries may arrive in another order than they were made. */
   readonly revision: number
-  readonly limits: EnqueueLimits
+  /** Absent for a queue whose settings the job log has lost. */
+  readonly limits: EnqueueLimits | undefined
 }
 
 /**
@@ -21,17 +29,26 @@ interface Entry {
  */
 export class PublishedLimits {
   readonly #log: TopicLog
-  readonly #entries = new Map<string, Entry>()
-  #position = 0
+  readonly #replica: Replica
+  readonly #publishing = new PQueue({ concurrency: 1 })
+  #entries = new Map<string, Entry>()
+  #last: Landmark | undefined
   #readAt = -Infinity
+  #mendedAt: number
   #reading: Promise<void> | undefined
 
-  constructor(log: TopicLog) {
+  constructor(log: TopicLog, replica: Replica) {
     this.#log = log
+    this.#replica = replica
+    this.#mendedAt = log.runtime.clock.monotonic()
   }
 
   get isFresh(): boolean {
     return !this.#reading && this.#log.runtime.clock.monotonic() - this.#readAt < FRESH_MS
+  }
+
+  get isMendingDue(): boolean {
+    return this.#log.runtime.clock.monotonic() - this.#mendedAt >= MEND_EVERY_MS
   }
 
   /** Undefined for a queue that was never configured. */
@@ -47,46 +64,65 @@ export class PublishedLimits {
   }
 
   /** Writes only if something that a client checks has changed. */
-  async publish({ name, revision, settings }: Queue): Promise<void> {
-    const { maxDepth, horizonMs, maxPayloadBytes, allowedTypes, allowedEncodings } = settings
-    const limits = { maxDepth, horizonMs, maxPayloadBytes, allowedTypes, allowedEncodings }
-    await this.refresh()
-    if (JSON.stringify(limits) === JSON.stringify(this.of(name))) return
-    const entry: Entry = { version: RULES_VERSION, queue: name, revision, limits }
-    await this.#log.append(0, [toRecord(JSON.stringify(entry))], { repeatable: 'freely' })
-    this.#take(entry)
+  publish({ name }: { readonly name: string }): Promise<void> {
+    return this.#publishing.add(() => this.#copy(() => [name]))
+  }
+
+  /** A copy is stale if its `configure` died halfway, or if either topic lost its tail. */
+  mend(): Promise<void> {
+    this.#mendedAt = this.#log.runtime.clock.monotonic()
+    const everyQueue = ({ queues }: JobState): string[] => [
+      ...new Set([...queues.keys(), ...this.#entries.keys()]),
+    ]
+    return this.#publishing.add(() => this.#copy(everyQueue))
+  }
+
+  // It looks again after writing: the settings may have changed meanwhile, by someone who saw nothing to publish.
+  async #copy(queuesIn: (state: JobState) => string[]): Promise<void> {
+    for (let round = 0; round < MOST_ROUNDS; round++) {
+      await this.#reading?.catch(ignore)
+      await this.refresh()
+      const state = await this.#replica.catchUp()
+      const records = queuesIn(state).flatMap((queue) => {
+        const [limits, old] = [limitsOf(state, queue), this.#entries.get(queue)]
+        if (JSON.stringify(limits) === JSON.stringify(old?.limits)) return []
+        const entry: Entry = { queue, revision: Math.max(state.now, (old?.revision ?? 0) + 1), limits }
+        return toRecord(sealJson('limits', entry))
+      })
+      if (records.length === 0) return
+      for (const record of records) await this.#log.append(0, [record], { repeatable: 'freely' })
+    }
   }
 
   async #read(): Promise<void> {
     this.#readAt = this.#log.runtime.clock.monotonic()
     const end = await this.#log.end(0)
-    if (end < this.#position) this.#position = 0
-    while (this.#position < end) {
-      const records = await readFrom(this.#log, this.#position)
-      if (records.length === 0) return
-      for (const { offset, payload } of records) {
-        const entry = parse(payload)
-        if (entry) this.#take(entry)
-        this.#position = offset + 1
+    let [entries, last] = [this.#entries, this.#last]
+    for (let position = last ? last.offset + 1 : 0; last || end > 0; ) {
+      const records = await (last ? readAfter(this.#log, last, position < end) : readHeld(this.#log, 0))
+      if (!records) {
+        // The topic has lost its tail. What was read before is served until all is read again.
+        entries = new Map()
+        last = undefined
+        continue
       }
+      for (const record of records) {
+        const entry = unsealJson<Entry>('limits', record.payload)
+        if (entry && entry.revision >= (entries.get(entry.queue)?.revision ?? 0))
+          entries.set(entry.queue, entry)
+        last = landmarkOf(record)
+        position = record.offset + 1
+      }
+      if (records.length === 0 || position >= end) break
     }
-  }
-
-  // Two clients may publish in another order than they configured.
-  #take(entry: Entry): void {
-    if (entry.revision >= (this.#entries.get(entry.queue)?.revision ?? 0))
-      this.#entries.set(entry.queue, entry)
+    this.#entries = entries
+    this.#last = last
   }
 }
 
-function parse(payload: Uint8Array): Entry | undefined {
-  let entry: Partial<Entry> | null
-  try {
-    entry = JSON.parse(Buffer.from(payload).toString())
-  } catch {
-    return undefined
-  }
-  if (typeof entry?.version !== 'number') return undefined
-  checkRulesVersion(entry.version)
-  return typeof entry.queue === 'string' && entry.limits ? (entry as Entry) : undefined
+function limitsOf({ queues }: JobState, name: string): EnqueueLimits | undefined {
+  const queue = queues.get(name)
+  if (!queue?.isConfigured) return undefined
+  const { maxDepth, horizonMs, maxPayloadBytes, allowedTypes, allowedEncodings } = queue.settings
+  return { maxDepth, horizonMs, maxPayloadBytes, allowedTypes, allowedEncodings }
 }

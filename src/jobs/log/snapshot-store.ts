@@ -1,16 +1,17 @@
 import { createHash } from 'node:crypto'
+import { UnreadableData } from '../../base/errors.js'
 import { Breather } from '../../base/waiting.js'
 import type { OutgoingRecord, StoredRecord } from '../../brokers/contract.js'
 import type { TopicLog } from '../../topic/log.js'
 import { toRecord } from '../../topic/records.js'
-import { checkRulesVersion, RULES_VERSION } from '../format/message.js'
+import { RULES_VERSION, sealJson, unsealJson } from '../format/envelope.js'
 import type { Checkpoint } from '../format/ops.js'
 import { StateLoader } from '../state/snapshot.js'
 import type { JobState } from '../state/state.js'
-import { readFrom } from './reading.js'
+import { readHeld } from './reading.js'
 
 const APPEND_BYTES = 2 * 2 ** 20
-const NOTICE_KEY = 'checkpoint'
+const READ_BYTES = 4 * 2 ** 20
 
 /** A checkpoint, and where in the job log it was accepted. */
 export type Notice = Checkpoint & { readonly offset: number }
@@ -20,15 +21,15 @@ export type Notice = Checkpoint & { readonly offset: number }
  * follows them, so that a new replica finds it without reading the job log.
  */
 export class SnapshotStore {
-  readonly #log: TopicLog
+  readonly topic: TopicLog
 
-  constructor(log: TopicLog) {
-    this.#log = log
+  constructor(topic: TopicLog) {
+    this.topic = topic
   }
 
   /** Returns an offset at or before the first part. */
   async write(token: string, frames: readonly Uint8Array[]): Promise<number> {
-    const firstPart = await this.#log.end(0)
+    const firstPart = await this.topic.end(0)
     let records: OutgoingRecord[] = []
     let bytes = 0
     for (const [part, frame] of frames.entries()) {
@@ -36,49 +37,48 @@ export class SnapshotStore {
       bytes += frame.length
       if (bytes < APPEND_BYTES && part < frames.length - 1) continue
       // A reader skips a part that it has already.
-      await this.#log.append(0, records, { repeatable: 'freely' })
+      await this.topic.append(0, records, { repeatable: 'freely' })
       records = []
       bytes = 0
     }
     return firstPart
   }
 
-  async announce(notice: Notice): Promise<void> {
-    const record = toRecord(JSON.stringify(notice), NOTICE_KEY, { version: String(RULES_VERSION) })
-    await this.#log.append(0, [record], { repeatable: 'freely' })
+  /** The older checkpoint is named again, since its writer may have died before it could do so. */
+  async announce(checkpoints: readonly Notice[]): Promise<void> {
+    await this.topic.append(0, [toRecord(sealJson('notice', checkpoints))], { repeatable: 'freely' })
   }
 
-  trim(belowOffset: number): Promise<void> {
-    return this.#log.trim(0, belowOffset)
-  }
-
-  /** The newest first. */
+  /** The newest first, and each once. */
   async *notices(): AsyncGenerator<Notice> {
-    const end = await this.#log.end(0)
-    const start = end === 0 ? 0 : await this.#log.start(0)
+    const end = await this.topic.end(0)
+    const start = end === 0 ? 0 : await this.topic.start(0)
+    const seen = new Set<string>()
     for (let offset = end - 1; offset >= start; offset--) {
-      const [record] = await readFrom(this.#log, offset, 1)
-      const notice = record?.offset === offset && record.key === NOTICE_KEY ? parseNotice(record) : undefined
-      if (notice) yield notice
+      const [record] = await this.#read(offset, 1)
+      for (const notice of (record && unsealJson<Notice[]>('notice', record.payload))?.reverse() ?? []) {
+        if (seen.size < seen.add(notice.token).size) yield notice
+      }
     }
+  }
+
+  /** Whether every part is there. The topic may have lost its tail while they were written. */
+  async holds(checkpoint: Checkpoint): Promise<boolean> {
+    let parts = 0
+    for await (const _ of this.#parts(checkpoint)) parts++
+    return parts === checkpoint.parts
   }
 
   /** Undefined if a part is missing or the whole does not match its hash. */
-  async load({ token, firstPart, parts, hash }: Checkpoint): Promise<JobState | undefined> {
-    const breather = new Breather(this.#log.runtime.clock)
+  async load(checkpoint: Checkpoint): Promise<JobState | undefined> {
+    const breather = new Breather(this.topic.runtime.clock)
     const frames: Uint8Array[] = []
     const hasher = createHash('sha256')
-    for (let offset = firstPart; frames.length < parts; ) {
-      const records = await readFrom(this.#log, offset, parts - frames.length, 4 * 2 ** 20)
-      if (records.length === 0) return undefined
-      for (const record of records) {
-        offset = record.offset + 1
-        if (record.key !== token || record.headers.part !== String(frames.length)) continue
-        frames.push(record.payload)
-        hasher.update(record.payload)
-      }
+    for await (const frame of this.#parts(checkpoint)) {
+      frames.push(frame)
+      hasher.update(frame)
     }
-    if (hasher.digest('hex') !== hash) return undefined
+    if (hasher.digest('hex') !== checkpoint.hash) return undefined
     const loader = new StateLoader()
     for (const frame of frames) {
       loader.add(frame)
@@ -86,15 +86,29 @@ export class SnapshotStore {
     }
     return loader.finish()
   }
-}
 
-function parseNotice({ headers, payload }: StoredRecord): Notice | undefined {
-  if (headers.version === undefined) return undefined
-  checkRulesVersion(Number(headers.version))
-  try {
-    const notice: Notice = JSON.parse(Buffer.from(payload).toString())
-    return [notice.offset, notice.firstPart, notice.parts].every(Number.isSafeInteger) ? notice : undefined
-  } catch {
-    return undefined
+  /** In order, up to the first that is missing. */
+  async *#parts({ token, firstPart, parts }: Checkpoint): AsyncGenerator<Uint8Array> {
+    const breather = new Breather(this.topic.runtime.clock)
+    for (let offset = firstPart, part = 0; part < parts; await breather.pause()) {
+      const records = await this.#read(offset, parts - part)
+      if (records.length === 0) return
+      for (const record of records) {
+        offset = record.offset + 1
+        if (record.key !== token || record.headers.part !== String(part)) continue
+        part++
+        yield record.payload
+      }
+    }
+  }
+
+  /** What the broker finds damaged counts as missing, since another snapshot may do. */
+  async #read(offset: number, maxCount: number): Promise<StoredRecord[]> {
+    try {
+      return await readHeld(this.topic, offset, maxCount, READ_BYTES)
+    } catch (error) {
+      if (error instanceof UnreadableData && error.reason === 'damaged') return []
+      throw error
+    }
   }
 }

@@ -37,7 +37,9 @@ export class Upkeep {
    * `everyBytes`. That keeps the cost for each record constant, however large the state.
    */
   consider(everyBytes: number): void {
-    const { state } = this.#log.replica
+    const { replica, limits } = this.#log
+    const { state } = replica
+    if (limits.isMendingDue) this.#inBackground(() => limits.mend())
     if (state.ledger.replayCost < everyBytes || state.ledger.replayCost < snapshotBytes(state)) return
     this.#inBackground(async () => {
       const previous = state.ledger.latestMark
@@ -64,7 +66,7 @@ export class Upkeep {
     this.#chores.add(chore).catch((error: unknown) => {
       if (this.#notBefore === Infinity) return
       this.#notBefore = clock.monotonic() + AFTER_FAILURE_MS
-      logger.warn(`Compacting ${show(this.#log.name)} failed and will be tried again: ${messageOf(error)}`, {
+      logger.warn(`Upkeep of ${show(this.#log.name)} failed and will be tried again: ${messageOf(error)}`, {
         error,
       })
     })
@@ -91,12 +93,13 @@ export class Upkeep {
 
   async #compact(): Promise<void> {
     await this.#log.current()
+    await this.#log.limits.mend()
     await copyForward(this.#log, Infinity, 0)
     // Trimming spares what the last two checkpoints need.
     for (let accepted = 0; accepted < 2; ) if (await this.#checkpoint()) accepted++
   }
 
-  /** False if another process got there first. */
+  /** False if another process got there first, or the broker lost the snapshot. */
   async #checkpoint(): Promise<boolean> {
     const { topic, snapshots, replica, choreWriter } = this.#log
     const snapshot = await this.#takeSnapshot()
@@ -110,10 +113,11 @@ export class Upkeep {
     const { checkpoints, floor } = replica.state.ledger
     const ours = checkpoints.at(-1)
     if (ours?.token !== snapshot.token) return true
-    await snapshots.announce(ours)
+    await snapshots.announce(checkpoints)
+    if (!(await snapshots.holds(ours))) return false
     if (checkpoints.length < 2) return true
     await topic.trim(0, floor)
-    await snapshots.trim(Math.min(...checkpoints.map((checkpoint) => checkpoint.firstPart)))
+    await snapshots.topic.trim(0, Math.min(...checkpoints.map((checkpoint) => checkpoint.firstPart)))
     return true
   }
 

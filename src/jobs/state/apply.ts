@@ -1,5 +1,5 @@
 import type { StoredRecord } from '../../brokers/contract.js'
-import { fingerprint, JobMessage, tokenOf } from '../format/message.js'
+import { JobMessage, landmarkOf, tokenOf } from '../format/message.js'
 import { bodyCount, type Op, type OpName, type Verdict } from '../format/ops.js'
 import { enqueue, store } from './admission.js'
 import { Context } from './context.js'
@@ -50,7 +50,7 @@ const SETTLING: ReadonlySet<OpName> = new Set(['ack', 'nack', 'extend', 'release
 export function applyMessage(state: JobState, record: StoredRecord): JobMessage | undefined {
   const { offset, timestamp, payload } = record
   const message = JobMessage.decode(payload)
-  state.last = { offset, timestamp, size: payload.length, fingerprint: fingerprint(payload) }
+  state.last = landmarkOf(record)
   state.ledger.count(offset, payload.length)
   if (!message || !isWellFormed(message)) {
     state.skipped++

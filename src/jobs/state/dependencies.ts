@@ -4,6 +4,9 @@ import { advance, forget } from './lifecycle.js'
 import { NONE } from './rows.js'
 import type { JobState } from './state.js'
 
+/** A job whose parent has ended badly. */
+export type Orphan = [child: number, parent: string]
+
 function familyOf(state: JobState, slot: number): Family {
   const details = state.jobs.details(slot)
   details.family ??= { parents: [], waitingOn: 0, children: [], readers: 0 }
@@ -31,12 +34,7 @@ export function joinFamily(state: JobState, slot: number, parents: readonly stri
 }
 
 /** For a job that has just finished: lets its parents go, and frees its children or adds them to the orphans. */
-export function leaveFamily(
-  state: JobState,
-  slot: number,
-  family: Family,
-  orphans: [child: number, parent: string][],
-): void {
+export function leaveFamily(state: JobState, slot: number, family: Family, orphans: Orphan[]): void {
   const { jobs } = state
   for (const id of family.parents) {
     const parent = jobs.slotOf(id)

@@ -1,5 +1,5 @@
 import { releaseDebounceKey } from './debounce.js'
-import { leaveFamily } from './dependencies.js'
+import { leaveFamily, type Orphan } from './dependencies.js'
 import type { DeadCause, JobEvent } from './details.js'
 import { isFinished, Place } from './job-table.js'
 import { STEP_COST } from './ledger.js'
@@ -26,9 +26,20 @@ type Ending = Extract<JobEvent, { type: 'completed' | 'cancelled' | 'dead' }>
 
 /** Records a job's one outcome, and dead-letters whoever depended on a better one. */
 export function finish(state: JobState, slot: number, ending: Ending): void {
-  // A list, not recursion: a chain of dependants can be longer than the stack is deep.
-  const orphans: [child: number, parent: string][] = []
+  const orphans: Orphan[] = []
   finishOne(state, slot, ending, orphans)
+  bury(state, orphans)
+}
+
+/** All of them get this outcome, even those that depend on one another. */
+export function finishTogether(state: JobState, slots: Iterable<number>, ending: Ending): void {
+  const orphans: Orphan[] = []
+  for (const slot of slots) finishOne(state, slot, ending, orphans)
+  bury(state, orphans)
+}
+
+// A list that grows, not recursion: a chain of dependants can be longer than the stack is deep.
+function bury(state: JobState, orphans: Orphan[]): void {
   for (const [child, parent] of orphans) {
     if (isFinished(state.jobs.place(child))) continue
     finishOne(state, child, { type: 'dead', at: state.now, cause: 'dependency-failed', parent }, orphans)
@@ -39,7 +50,7 @@ export function deadLetter(state: JobState, slot: number, cause: DeadCause): voi
   finish(state, slot, { type: 'dead', at: state.now, cause })
 }
 
-function finishOne(state: JobState, slot: number, ending: Ending, orphans: [number, string][]): void {
+function finishOne(state: JobState, slot: number, ending: Ending, orphans: Orphan[]): void {
   const { queue, orderingKey } = state.profileOf(slot)
   const details = state.jobs.details(slot)
   const from = queue.take(slot)

@@ -17,8 +17,7 @@ export class Queue {
   readonly name: string
   readonly state: JobState
   settings: QueueSettings = DEFAULT_SETTINGS
-  /** Rises with each change of the settings. 0 until the queue is first configured. */
-  revision = 0
+  isConfigured = false
   paused = false
   totals = { enqueued: 0, completed: 0, failed: 0, dead: 0 }
   recentErrors: [at: number, error: string][] = []

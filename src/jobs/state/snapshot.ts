@@ -15,7 +15,7 @@ import type { WriterEntry } from './writers.js'
 // Replicas that applied the same messages write the same bytes, however they got there. So a snapshot lists jobs
 // in the order of their containers and numbers profiles as it meets them, and no slot ever shows.
 
-type QueueFields = Pick<Queue, 'settings' | 'revision' | 'paused' | 'totals' | 'recentErrors'>
+type QueueFields = Pick<Queue, 'settings' | 'isConfigured' | 'paused' | 'totals' | 'recentErrors'>
 
 /** Entries from `worker` to `keyStarts` belong to the queue before them. */
 type Entry =
@@ -83,8 +83,8 @@ function* entriesOf(state: JobState): Generator<Entry> {
   for (const entry of state.schedules.entries) yield ['schedule', ...entry]
   for (const entry of state.sources) yield ['source', ...entry]
   for (const queue of state.queues.values()) {
-    const { settings, revision, paused, totals, recentErrors, keyLimits } = queue
-    yield ['queue', queue.name, { settings, revision, paused, totals, recentErrors }]
+    const { settings, isConfigured, paused, totals, recentErrors, keyLimits } = queue
+    yield ['queue', queue.name, { settings, isConfigured, paused, totals, recentErrors }]
     for (const entry of queue.workers) yield ['worker', ...entry]
     for (const key of queue.lanes.keys()) yield ['lane', key]
     for (const key of keyLimits.gates.keys()) yield ['gate', key]

@@ -1,3 +1,4 @@
+import type { Landmark } from '../format/message.js'
 import { ARRIVAL } from './containers.js'
 import { IdempotencyKeys } from './idempotency.js'
 import { JobTable } from './job-table.js'
@@ -6,14 +7,6 @@ import { type Profile, Profiles } from './profiles.js'
 import { Queue } from './queue.js'
 import { Schedules } from './schedules.js'
 import { Writers } from './writers.js'
-
-/** Enough of a stored message to know it again. */
-export interface Landmark {
-  readonly offset: number
-  readonly timestamp: number
-  readonly size: number
-  readonly fingerprint: number
-}
 
 /** All that the records of a job log add up to. Only `applyMessage` and a snapshot's reader change it. */
 export class JobState {

@@ -5,7 +5,7 @@ import { store } from './admission.js'
 import { slotsOf } from './containers.js'
 import type { Context } from './context.js'
 import { isFinished, Place } from './job-table.js'
-import { finish, forget, unblockKey } from './lifecycle.js'
+import { finishTogether, forget, unblockKey } from './lifecycle.js'
 import { NONE } from './rows.js'
 import type { JobState } from './state.js'
 import { slideRateWindow } from './time.js'
@@ -16,10 +16,9 @@ export function configure(state: JobState, op: Op<'configure'>): boolean {
   const queue = state.queue(op.queue)
   const old = queue.settings
   const settings = withChanges(old, op.changes)
-  if (queue.revision > 0 && isDeepStrictEqual(settings, old)) return true
+  queue.isConfigured = true
+  if (isDeepStrictEqual(settings, old)) return true
   queue.settings = settings
-  // By the clock, so that it still rises after the log has lost its tail.
-  queue.revision = Math.max(queue.revision + 1, state.now)
   state.touch(queue)
   slideRateWindow(queue)
   if (!isDeepStrictEqual(settings.perKey, old.perKey)) queue.keyLimits.recount()
@@ -36,18 +35,9 @@ export function pause(state: JobState, { queue, paused }: Op<'pause'>): boolean 
 
 export function cancel(state: JobState, { ids }: Op<'cancel'>): number {
   const isUnfinished = (slot: number): boolean => slot !== NONE && !isFinished(state.jobs.place(slot))
-  const slots = ids.map((id) => state.jobs.slotOf(id)).filter(isUnfinished)
-  // Children before parents where the ids allow, so that a child that is named too is cancelled, not orphaned.
-  const waitsForParents = (slot: number): number => (state.jobs.attachment(slot)?.family?.waitingOn ? 1 : 0)
-  const ordered = slots.reverse().sort((a, b) => waitsForParents(b) - waitsForParents(a))
-  let cancelled = 0
-  for (const id of ordered.map((slot) => state.jobs.id(slot))) {
-    const slot = state.jobs.slotOf(id)
-    if (!isUnfinished(slot)) continue
-    finish(state, slot, { type: 'cancelled', at: state.now })
-    cancelled++
-  }
-  return cancelled
+  const slots = new Set(ids.map((id) => state.jobs.slotOf(id)).filter(isUnfinished))
+  finishTogether(state, slots, { type: 'cancelled', at: state.now })
+  return slots.size
 }
 
 function deadSlot(state: JobState, id: string): number {

@@ -74,6 +74,6 @@ function sweep(state: JobState): void {
   state.writers.sweep(state.now)
   for (const queue of state.queues.values()) {
     const holds = queue.depth + queue.dead.size + queue.finished.size + queue.pinned.size + queue.keys.size
-    if (holds === 0 && queue.revision === 0 && !queue.paused) state.queues.delete(queue.name)
+    if (holds === 0 && !queue.isConfigured && !queue.paused) state.queues.delete(queue.name)
   }
 }
