@@ -5,7 +5,8 @@ import { connect } from 'millrace'
 import { serveDashboard } from 'millrace/dashboard'
 import { openShop } from './dashboard/shop.js'
 
-const client = await connect('memory:')
+// Each dead letter would be a warning here, and the dashboard is the place to see them.
+const client = await connect('memory:', { logger: { ...console, info() {}, warn() {} } })
 const shop = await openShop(client)
 const dashboard = await serveDashboard(client, { port: Number(process.argv[2] ?? 4680) })
 const stopped = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')])

@@ -78,6 +78,14 @@ export async function readJson(request: IncomingMessage & { body?: unknown }): P
   }
   // A framework's body parser has been here first.
   if (request.readableEnded) return request.body
+  try {
+    return JSON.parse(await readText(request))
+  } catch (error) {
+    throw error instanceof Refusal ? error : new Refusal(400, 'NOT_JSON', 'The body is not whole, valid JSON')
+  }
+}
+
+async function readText(request: IncomingMessage): Promise<string> {
   const { requestBytes } = DASHBOARD_LIMITS
   const chunks: Buffer[] = []
   let bytes = 0
@@ -88,9 +96,5 @@ export async function readJson(request: IncomingMessage & { body?: unknown }): P
     }
     chunks.push(chunk)
   }
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString())
-  } catch {
-    throw new Refusal(400, 'NOT_JSON', 'The body is not valid JSON')
-  }
+  return Buffer.concat(chunks).toString()
 }

@@ -121,7 +121,12 @@ describe('looking', () => {
 
   test('a broker that hangs gives 503 at the deadline', async () => {
     const { client, url } = await setUp()
-    vi.spyOn(client, 'topics').mockReturnValue(new Promise(() => {}))
+    vi.useFakeTimers({ toFake: ['setTimeout', 'performance'] })
+    onTestFinished(() => void vi.useRealTimers())
+    vi.spyOn(client, 'topics').mockImplementation(() => {
+      vi.advanceTimersByTime(DASHBOARD_LIMITS.readTimeoutMs + 1)
+      return new Promise(() => {})
+    })
     expect(await ask(url, 'api/overview')).toMatchObject({ status: 503, json: { code: 'TIMED_OUT' } })
   })
 })

@@ -2,7 +2,7 @@ import PQueue from 'p-queue'
 import { messageOf } from '../../base/errors.js'
 import type { Clock } from '../../base/runtime.js'
 import type { Client } from '../../client/client.js'
-import type { JobLogInfo } from '../../jobs/jobs.js'
+import type { Health } from '../../client/health.js'
 import type { QueueInfo } from '../../jobs/operate/explain.js'
 import { hasFailure, isTransient } from '../../retry/failures.js'
 import { DASHBOARD_LIMITS } from '../limits.js'
@@ -26,7 +26,7 @@ export interface TopicSummary extends Pick<TopicView, 'name' | 'sizeBytes'> {
 /** The whole broker at one moment. The page draws its charts from a series of these. */
 export interface Survey {
   readonly at: number
-  readonly broker: JobLogInfo['broker'] | undefined
+  readonly broker: Health['broker']
   readonly logs: readonly string[]
   readonly queues: readonly QueueSummary[]
   readonly topics: readonly TopicSummary[]
@@ -36,7 +36,11 @@ export interface Survey {
 }
 
 export async function survey(client: Client, clock: Clock, signal: AbortSignal): Promise<Survey> {
-  const [logs, allTopics] = await Promise.all([client.jobLogs({ signal }), client.topics({ signal })])
+  const [logs, allTopics, { broker }] = await Promise.all([
+    client.jobLogs({ signal }),
+    client.topics({ signal }),
+    client.health({ signal }),
+  ])
   const topicNames = allTopics.filter((name) => !JOB_LOG_TOPIC.test(name))
   const problems: Survey['problems'][number][] = []
   const reads = new PQueue({ concurrency: READS_AT_ONCE })
@@ -58,19 +62,18 @@ export async function survey(client: Client, clock: Clock, signal: AbortSignal):
     return (await reads.addAll(names.map((name) => () => attempt(name)))).flat()
   }
 
-  const jobLogs = await readEach(logs, async (log) => {
+  const queues = await readEach(logs, async (log) => {
     const jobs = await client.jobs(log, { create: false, signal })
-    const [{ broker }, queues] = await Promise.all([jobs.info({ signal }), jobs.queues({ signal })])
-    return { broker, queues: queues.map(({ settings, ...queue }) => ({ log, ...queue })) }
+    return (await jobs.queues({ signal })).map(({ settings, ...queue }) => ({ log, ...queue }))
   })
   const topics = await readEach(topicNames.slice(0, DASHBOARD_LIMITS.topics), async (name) =>
     summarise(await describeTopic(client, name, signal)),
   )
   return {
     at: clock.now(),
-    broker: jobLogs[0]?.broker,
+    broker,
     logs,
-    queues: jobLogs.flatMap(({ queues }) => queues),
+    queues: queues.flat(),
     topics,
     topicsOmitted: Math.max(0, topicNames.length - DASHBOARD_LIMITS.topics),
     problems,

@@ -1,6 +1,8 @@
 import type { Survey } from '../api/overview.js'
 
-export const HISTORY_MS = 10 * 60_000
+const HISTORY_MS = 10 * 60_000
+/** With thousands of queues the history is shorter, so that drawing it stays quick. */
+const HISTORY_ROWS = 50_000
 /** A rate is taken over this many surveys, which evens out work that comes in batches. */
 const RATE_STEPS = 3
 
@@ -13,7 +15,9 @@ export interface Point {
 export type Measure = (survey: Survey) => (readonly [name: string, value: number])[]
 
 export function remember(history: readonly Survey[], latest: Survey): Survey[] {
-  return [...history.filter(({ at }) => at < latest.at && at >= latest.at - HISTORY_MS), latest]
+  const room = Math.max(RATE_STEPS, HISTORY_ROWS / (1 + latest.queues.length + latest.topics.length))
+  const recent = history.filter(({ at }) => at < latest.at && at >= latest.at - HISTORY_MS)
+  return [...recent.slice(-room), latest]
 }
 
 export function sum<T>(items: readonly T[], of: (item: T) => number): number {

@@ -42,10 +42,11 @@ export function usePolled<Route extends keyof Views>(
   parameters: Parameters,
   { isLive, revision }: Pace,
 ): Loaded<Views[Route]> {
-  const key = route + queryOf(parameters)
-  const [loaded, setLoaded] = useState<Loaded<Views[Route]> & { key?: string; revision?: number }>({})
+  const subject = route + queryOf({ ...parameters, skip: undefined, upTo: undefined })
+  const key = `${route}${queryOf(parameters)} ${revision}`
+  const [loaded, setLoaded] = useState<Loaded<Views[Route]> & { subject?: string; key?: string }>({})
   useEffect(() => {
-    if (!isLive && loaded.key === key && loaded.revision === revision) return
+    if (!isLive && loaded.key === key) return
     let isWanted = true
     let timer: number | undefined
     async function load(): Promise<void> {
@@ -54,7 +55,7 @@ export function usePolled<Route extends keyof Views>(
         (error: RequestFailed) => ({ error }),
       )
       if (!isWanted) return
-      setLoaded((last) => ({ ...(last.key === key && last), ...news, key, revision }))
+      setLoaded((last) => ({ ...(last.subject === subject && last), ...news, subject, key }))
       if (isLive) timer = window.setTimeout(load, REFRESH_MS)
     }
     load()
@@ -62,8 +63,9 @@ export function usePolled<Route extends keyof Views>(
       isWanted = false
       clearTimeout(timer)
     }
-  }, [key, isLive, revision])
-  return loaded.key === key ? loaded : {}
+  }, [key, isLive])
+  // One page of a list stays until the next has come, which keeps the focus and the scrolling in place.
+  return loaded.subject === subject ? loaded : {}
 }
 
 export function useView<Route extends keyof Views>(

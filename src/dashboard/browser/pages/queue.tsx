@@ -108,8 +108,10 @@ function Jobs({
 }): VNode {
   const sizes: Partial<Record<JobStatus, number>> = counts
   // Chosen once, so that the list does not change under the reader as the counts do.
-  const firstWithJobs = useRef(STATUSES.find((status) => sizes[status]) ?? 'completed').current
-  const state = STATUSES.find((status) => status === parameters.state) ?? firstWithJobs
+  const fullest = useRef(
+    STATUSES.reduce((most, each) => ((sizes[each] ?? 0) > (sizes[most] ?? 0) ? each : most), 'completed'),
+  ).current
+  const state = STATUSES.find((status) => status === parameters.state) ?? fullest
   const tabs = (
     <nav class="tabs" aria-label="Job states">
       {STATUSES.map((status) => (

@@ -1,25 +1,40 @@
 import type { VNode } from 'preact'
 import type { QueueSummary } from '../../api/overview.js'
 import { counted, perSecond } from '../format.js'
+import { Field, Form } from '../parts/fields.js'
 import { Card, Empty, Page } from '../parts/layout.js'
 import { ActionButton } from '../parts/steering.js'
 import { type Column, Table } from '../parts/table.js'
 import { Badge, Count, QueueLink, STATES } from '../parts/values.js'
+import { go, linkWith, type Place } from '../routes.js'
 import { latestRate, ofQueues } from '../series.js'
 import { useSession } from '../session.js'
 
+const MOST_ROWS = 100
 const COUNTED = ['ready', 'scheduled', 'blocked', 'leased', 'dead'] as const
 
 export function waitingIn({ counts }: Pick<QueueSummary, 'counts'>): number {
   return counts.ready + counts.scheduled + counts.blocked
 }
 
-export function QueuesPage(): VNode {
+export function QueuesPage({ parameters: { name: part = '' } }: Place): VNode {
   const { queues } = useSession().overview
+  const matching = queues.filter(({ name }) => name.includes(part))
+  const search = queues.length > 0 && (
+    <Form class="row" onSubmit={(values) => go(linkWith(values))}>
+      {matching.length > MOST_ROWS && <span class="muted">The first {MOST_ROWS} are listed</span>}
+      <Field name="name" label="Name contains" value={part} />
+      <button type="submit">Filter</button>
+    </Form>
+  )
   return (
     <Page title="Queues">
-      <Card title={counted(queues.length, 'queue')}>
-        <QueueTable queues={queues} />
+      <Card title={counted(matching.length, 'queue')} aside={search}>
+        {part && matching.length === 0 ? (
+          <Empty title="No queue matches" />
+        ) : (
+          <QueueTable queues={matching.slice(0, MOST_ROWS)} />
+        )}
       </Card>
     </Page>
   )

@@ -22,7 +22,7 @@ export interface Line {
 function ceilingOf(lines: readonly Line[]): number {
   const highest = Math.max(2, ...lines.flatMap(({ points }) => points.map(({ value }) => value)))
   const magnitude = 10 ** Math.floor(Math.log10(highest))
-  return magnitude * ([1, 2, 4, 6, 8].find((step) => step * magnitude >= highest) ?? 10)
+  return magnitude * ([1, 1.6, 2, 3, 4, 6, 8].find((step) => step * magnitude >= highest) ?? 10)
 }
 
 function stretchesOf(points: readonly Point[]): Point[][] {
@@ -44,10 +44,11 @@ export function Chart({
   unit: string
   lines: readonly Line[]
 }): VNode {
-  const end = useSession().overview.at
+  const { overview, history } = useSession()
+  const end = overview.at
   const [pickedAt, pick] = useState<number | undefined>(undefined)
   const times = lines[0]?.points.map(({ at }) => at) ?? []
-  const spanMs = Math.max(SHORTEST_SPAN_MS, end - (times[0] ?? end))
+  const spanMs = Math.max(SHORTEST_SPAN_MS, end - (history[0]?.at ?? end))
   const ceiling = ceilingOf(lines)
   const x = (at: number): number => 100 - (100 * (end - at)) / spanMs
   const y = (value: number): number => 100 - (100 * value) / ceiling

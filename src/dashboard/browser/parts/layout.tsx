@@ -95,7 +95,9 @@ export function Await<T>({
 }): VNode {
   const { isDown, refresh } = useSession()
   const { data, error } = view
-  if (error?.status === 404) return <Empty title="Not found">{error.message}.</Empty>
+  if (error?.status === 404 && !data) return <Empty title="Not found">{error.message}.</Empty>
+  if (error?.status === 404)
+    return <Empty title="No longer here">It was removed while this page was open.</Empty>
   return (
     <>
       {error && !(isDown && data) && (

@@ -64,7 +64,7 @@ export function Sidebar({ page: current, overview, isDown, isLive, onLive }: Sid
       </div>
       <div class="connection">
         <span class={`dot ${tone}`}>{status}</span>
-        {overview?.broker && (
+        {overview && (
           <span class="muted" title={overview.broker.address}>
             {overview.broker.kind} · {overview.broker.address}
           </span>

@@ -6,7 +6,7 @@ import { order } from '../requests.js'
 import { useSession } from '../session.js'
 import { Icon } from './icons.js'
 import { Facts } from './layout.js'
-import { JobLink } from './values.js'
+import { JobLink, STATES } from './values.js'
 
 const TOAST_MS = 8000
 
@@ -146,7 +146,7 @@ function Confirmation({
           ['Job log', log],
           ['Job', id],
           ['Queue', filter && (filter.queue ?? 'All queues')],
-          ['State', filter?.state],
+          ['State', filter?.state && STATES[filter.state].label],
           ['Type', filter?.type],
           ['Key', filter?.key],
           ['Error contains', filter?.error],
