@@ -82,6 +82,8 @@ const ROLES = {
 
   async enqueuer() {
     const jobs = await openJobs()
+    // Completed jobs that are kept would hold back trimming.
+    await persistently(() => jobs.configure(QUEUE, { keepCompletedCount: 10 }))
     await keepOffering({ most: 4 }, async (ids, orderingKey) => {
       const requests = ids.map((payload) => ({
         queue: QUEUE,

@@ -97,7 +97,13 @@ export const STAGES = {
       async function failOver() {
         const old = await leader()
         await old.kill()
-        while ((await leader().catch(() => old)) === old) await sleep(200)
+        for (
+          const deadline = Date.now() + 60_000;
+          (await leader().catch(() => old)) === old;
+          await sleep(200)
+        ) {
+          if (Date.now() > deadline) throw new Error('Iggy elected no new leader')
+        }
         await old.restart()
       }
       return { url, faults: { 'fail over': failOver }, stop }
