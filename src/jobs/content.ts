@@ -31,11 +31,19 @@ export interface JobContent<Payload = unknown> {
 const NO_CUSTOM: Custom = Object.freeze({})
 const NO_PARENTS: readonly string[] = Object.freeze([])
 
-/** What the state resolved from the queue's defaults. */
+/** What the state resolved when it stored the job. */
 export interface Resolved {
   readonly id: string
   readonly priority: number
   readonly maxAttempts: number
+  /** Each once, until the job has finished. */
+  readonly parents: readonly string[] | undefined
+}
+
+/** A parent that was deduplicated in the same atomic enqueue was stored under an id that no job got. */
+function parentsOf(named: readonly string[], resolved: readonly string[] = []): string[] {
+  const known = new Set(resolved)
+  return [...(known.size === 0 || named.every((id) => known.has(id)) ? named : resolved)]
 }
 
 /** A fresh copy each time, so that a handler that changes its payload does not change the next attempt's. */
@@ -58,7 +66,10 @@ export class Content implements JobContent {
   readonly schedule: JobContent['schedule']
   readonly replayOf: string | undefined
 
-  constructor({ id, priority, maxAttempts }: Resolved, { message, index, spec, enqueuedAt }: StoredBody) {
+  constructor(
+    { id, priority, maxAttempts, parents }: Resolved,
+    { message, index, spec, enqueuedAt }: StoredBody,
+  ) {
     const json = spec.encoding === undefined ? message.text(index) : ''
     this.id = id
     this.queue = spec.queue
@@ -73,7 +84,7 @@ export class Content implements JobContent {
     this.idempotencyKey = spec.idempotencyKey
     this.orderingKey = spec.orderingKey
     this.limitKey = spec.limitKey
-    this.after = spec.after ? [...spec.after] : NO_PARENTS
+    this.after = spec.after ? parentsOf(spec.after, parents) : NO_PARENTS
     this.enqueuedAt = enqueuedAt
     this.schedule = spec.schedule && { ...spec.schedule }
     this.replayOf = spec.replayOf

@@ -22,6 +22,8 @@ type Checked = Prepared | Rejection
 export class Enqueuer {
   readonly #log: JobLog
   readonly #isStrict: boolean
+  /** Calls that wait for the limits to be read. While there are any, a new call waits too, or it would overtake them. */
+  #waiting = 0
 
   constructor(log: JobLog, isStrict: boolean) {
     this.#log = log
@@ -104,8 +106,15 @@ export class Enqueuer {
     const prepared = pending.some((job) => job instanceof Promise)
       ? await Promise.all(pending)
       : (pending as Checked[])
-    const isFresh = limits.isFresh
-    if (!isFresh) await this.#refreshLimits(signal)
+    const isFresh = limits.isFresh && this.#waiting === 0
+    if (!isFresh) {
+      this.#waiting++
+      try {
+        await this.#refreshLimits(signal)
+      } finally {
+        this.#waiting--
+      }
+    }
     const checked = this.#againstQueues(prepared)
     if (!isFresh || checked.every((job, index) => job === prepared[index])) return checked
     // The limit that refused it may just have been raised.

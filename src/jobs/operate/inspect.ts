@@ -79,6 +79,7 @@ export async function describeJob(log: JobLog, id: string): Promise<JobInfo | un
       id,
       priority: state.jobs.priority(slot),
       maxAttempts: state.profileOf(slot).maxAttempts,
+      parents: details?.family?.parents,
     }
     return {
       ...new Content(resolved, payload),

@@ -56,7 +56,12 @@ export class Results {
       this.#log.follower.follow(reject),
       this.#addWaiter(id, resolve),
     ]
-    this.#log.current().then(() => this.#look(id), reject)
+    // The first look outlives an outage, as the wait after it does.
+    const look = async (): Promise<void> => {
+      if (this.#waiters.has(id)) await this.#log.current()
+      this.#look(id)
+    }
+    persist(this.#log.runtime, look, { signal: this.#log.closing }).catch(reject)
     const ending = await abortable(promise, options.signal).finally(() => {
       for (const stop of stops) stop()
     })

@@ -48,7 +48,8 @@ const DEAD: readonly JobStatus[] = ['dead']
 /** Undefined for a filter. */
 function idOf(target: JobRef | JobFilter): string | undefined {
   if (typeof target === 'string') return target
-  if (typeof target !== 'object' || target === null) {
+  // A list, a promise or an iterator has no fields, so as a filter it would match every job.
+  if (Object.prototype.toString.call(target) !== '[object Object]') {
     throw new InvalidOption('job', `must be an id or a filter such as { queue }, not ${show(target)}`)
   }
   if (!('id' in target)) return undefined

@@ -99,11 +99,19 @@ export class Caller {
         `A batch handler must return nothing or ${live.length} outcomes, not ${show(outcomes)}`,
       )
     }
-    for (const [index, held] of live.entries()) {
-      const outcome: unknown = outcomes?.[index]
-      if (outcome instanceof Error) this.#holdings.fail(held, outcome)
-      else this.#holdings.complete(held, outcome)
+    await Promise.all(live.map((held, index) => this.#record(held, outcomes?.[index])).filter(Boolean))
+  }
+
+  #record(held: Held, outcome: unknown): Promise<void> | undefined {
+    if (outcome instanceof Promise) {
+      return outcome.then(
+        (value: unknown) => this.#record(held, value),
+        (error: unknown) => this.#holdings.fail(held, error),
+      )
     }
+    if (outcome instanceof Error) this.#holdings.fail(held, outcome)
+    else this.#holdings.complete(held, outcome)
+    return undefined
   }
 
   async #parse(schema: NonNullable<Handling['parts']['schema']>, held: Held): Promise<void> {

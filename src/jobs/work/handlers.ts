@@ -12,8 +12,8 @@ const LARGEST_BATCH = 1000
 export type JobHandler<Payload = unknown> = (job: Job<Payload>) => unknown
 
 /**
- * Returns nothing if every job is done, else an entry for each in order: an `Error` fails that job, and anything
- * else is its result. A throw fails them all.
+ * Returns nothing if every job is done, else an entry for each in order: an `Error` or a promise that rejects
+ * fails that job, and anything else is its result. A throw fails them all.
  */
 export type BatchHandler<Payload = unknown> = (jobs: Job<Payload>[]) => unknown
 

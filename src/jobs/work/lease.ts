@@ -11,6 +11,7 @@ export class Lease {
   readonly attempt: number
   readonly priority: number
   readonly maxAttempts: number
+  readonly parents: readonly string[] | undefined
 
   /** Where its payload lay when it was leased. */
   readonly offset: number
@@ -23,9 +24,11 @@ export class Lease {
   #abortReason: unknown
 
   constructor(state: JobState, slot: number, id: string, token: string) {
+    const { attempt, family } = state.jobs.details(slot)
     this.id = id
     this.token = token
-    this.attempt = state.jobs.details(slot).attempt
+    this.attempt = attempt
+    this.parents = family?.parents
     this.priority = state.jobs.priority(slot)
     this.maxAttempts = state.profileOf(slot).maxAttempts
     this.offset = state.jobs.payloadOffset(slot)

@@ -1,5 +1,5 @@
 import { UnreadableData } from '../../base/errors.js'
-import { ignore, sleep, throwIfCancelled } from '../../base/waiting.js'
+import { abortable, ignore, sleep, throwIfCancelled } from '../../base/waiting.js'
 import { isUnconfirmed } from '../../retry/failures.js'
 import { persist } from '../../retry/with-retry.js'
 import { tokenOf } from '../format/message.js'
@@ -53,6 +53,8 @@ export class Reserver {
         if (outlook.deferMs === 0 || outlook.occasion === deferredFor || leftMs <= 0) return true
         deferredFor = outlook.occasion
         await sleep(runtime.clock, Math.min(outlook.deferMs, leftMs), { signal, pacing: true })
+        // Under load the follower lags, and a read is cheaper than a reserve for a job that has gone.
+        if (this.isWorthIt(wants)) await abortable(replica.catchUp().catch(ignore), signal)
       } else {
         if (leftMs <= 0) return false
         await replica.changed.wait({

@@ -1,8 +1,16 @@
 import Denque from 'denque'
+import { isAwaitedBy, marked } from '../../base/callers.js'
 import { Emitter } from '../../base/emitter.js'
 import { Closed } from '../../base/errors.js'
 import { closeTimeout } from '../../base/options.js'
-import { type CloseOptions, deferred, endsWithin, Pulse, sharedController } from '../../base/waiting.js'
+import {
+  type CloseOptions,
+  deferred,
+  endsWithin,
+  onAbort,
+  Pulse,
+  sharedController,
+} from '../../base/waiting.js'
 import { persist } from '../../retry/with-retry.js'
 import type { JobLog } from '../log/job-log.js'
 import { type Call, Caller, toCalls } from './calls.js'
@@ -28,7 +36,7 @@ export class Worker extends Emitter<WorkerEvents> {
   readonly #settings: WorkerSettings
   readonly #reserver: Reserver
   readonly #holdings: Holdings
-  readonly #caller: Caller
+  readonly #caller: ReturnType<typeof marked<Call, void>>
   readonly #prefetched = new Denque<Call>()
   readonly #slotFreed: Pulse
   readonly #stopping = sharedController()
@@ -36,6 +44,8 @@ export class Worker extends Emitter<WorkerEvents> {
   readonly #cleanUps: (() => unknown)[]
   readonly #hurry = deferred()
   #running = 0
+  /** Handlers that are waiting for the close, which therefore cannot wait for them. */
+  #excused = 0
   #closing: Promise<void> | undefined
 
   /** @internal */
@@ -48,26 +58,35 @@ export class Worker extends Emitter<WorkerEvents> {
     const settler = new Settler(log, log.workerWriter, this.name)
     this.#reserver = new Reserver(settler)
     this.#holdings = new Holdings(settler, this, this.#settings.leaseMs)
-    this.#caller = new Caller(log, this.#holdings, this.#settings.timeoutMs, () => this.#callEnded())
+    const caller = new Caller(log, this.#holdings, this.#settings.timeoutMs, () => this.#callEnded())
+    this.#caller = marked((call: Call) => caller.run(call))
     this.#slotFreed = new Pulse(log.runtime.clock)
     this.#cleanUps = [
       register(this),
       log.topic.link.relayEvents(this),
       chores.start((error) => this.#giveUp(error)),
+      onAbort(log.closing, ({ reason }) => this.#leaveWithClient(reason)),
     ]
     this.#reserving = this.#keepReserving().catch((error: unknown) => this.#giveUp(error))
   }
 
   /**
    * Takes no more jobs and waits for running handlers, whose leases go on being renewed. At the deadline it aborts
-   * them and hands their jobs back at no cost in attempts. Awaited inside a handler, it waits out the deadline.
+   * them and hands their jobs back at no cost in attempts. A handler that awaits it waits only for the others.
    */
   async close(options: CloseOptions = {}): Promise<void> {
     const timeoutMs = closeTimeout(options)
+    const { clock } = this.#log.runtime
     this.#closing ??= this.#close()
     // Of several callers, the one with the earliest deadline sets it.
-    if (!(await endsWithin(this.#log.runtime.clock, timeoutMs, this.#closing))) this.#hurry.resolve()
-    return this.#closing
+    void endsWithin(clock, timeoutMs, this.#closing).then(() => this.#hurry.resolve())
+    if (this.#running === 0 || !(await isAwaitedBy(clock, this.#caller.name))) return this.#closing
+    this.#excused++
+    const othersDone = this.#slotFreed
+      .until(() => this.#running <= this.#excused)
+      .then(() => this.#reported())
+    this.#slotFreed.notify()
+    await Promise.race([othersDone, this.#closing])
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -121,7 +140,7 @@ export class Worker extends Emitter<WorkerEvents> {
     while (this.#running < this.#settings.concurrency && this.#prefetched.length > 0) {
       this.#running++
       const call = this.#caller.run(this.#prefetched.shift() as Call)
-      ;(this.#log.runtime.clock as { track?(call: Promise<void>): void }).track?.(call)
+      ;(this.#log.runtime.clock as { track?(call: Promise<unknown>): void }).track?.(call)
     }
   }
 
@@ -138,19 +157,26 @@ export class Worker extends Emitter<WorkerEvents> {
     void this.close()
   }
 
+  /** Only a handler that awaits the client's close is still running by now, and this is the last chance to write. */
+  #leaveWithClient(reason: unknown): void {
+    void this.close({ timeoutMs: 0 })
+    this.#holdings.handBack(undefined, reason)
+  }
+
+  async #reported(): Promise<void> {
+    await this.#reserving
+    await this.#holdings.reported.until(() => this.#holdings.reporting === 0)
+  }
+
   async #close(): Promise<void> {
     const holdings = this.#holdings
     this.#stopping.abort(new Closed('worker'))
     holdings.handBack(this.#prefetched.toArray().flatMap(({ members }) => members))
     this.#prefetched.clear()
-    const reported = async (): Promise<void> => {
-      await this.#reserving
-      await holdings.reported.until(() => holdings.reporting === 0)
-    }
-    const finished = this.#slotFreed.until(() => this.#running === 0).then(reported)
+    const finished = this.#slotFreed.until(() => this.#running === 0).then(() => this.#reported())
     await Promise.race([finished, this.#hurry.promise])
     holdings.handBack(undefined, new Closed('worker'))
-    await endsWithin(this.#log.runtime.clock, LEAST_FAREWELL_MS, reported())
+    await endsWithin(this.#log.runtime.clock, LEAST_FAREWELL_MS, this.#reported())
     holdings.close()
     for (const cleanUp of this.#cleanUps) cleanUp()
   }
