@@ -1,4 +1,4 @@
-import { instant, onlyKnown, wholeNumber } from '../base/options.js'
+import { duration, instant, onlyKnown, wholeNumber } from '../base/options.js'
 import { type Logger, systemRuntime } from '../base/runtime.js'
 import type { CloseOptions } from '../base/waiting.js'
 import { Client } from '../client/client.js'
@@ -12,6 +12,9 @@ import { VirtualClock } from './virtual-clock.js'
 
 export type { BrokerOperation, Fault, FaultOptions } from './faults.js'
 
+/** A handler that is stuck at the end of a test must not cost it more than a runner allows. */
+const CLOSE_TIMEOUT_MS = 1000
+
 export interface TestClientOptions {
   /** Where virtual time starts. The real time by default. */
   readonly now?: Date | number | undefined
@@ -19,6 +22,8 @@ export interface TestClientOptions {
   readonly seed?: number | undefined
   readonly retry?: RetryOptions | undefined
   readonly logger?: Logger | undefined
+  /** In real time: a handler that takes longer is taken to be waiting for the test. @default 500 */
+  readonly handlerWaitMs?: number | undefined
 }
 
 /** Its functions may be destructured. */
@@ -32,6 +37,7 @@ export interface TestClient extends AsyncDisposable {
   failNext(operation: BrokerOperation, fault: Fault, options?: FaultOptions): void
   /** The virtual time, in milliseconds since the epoch. */
   now(): number
+  /** Closes the client. Its deadline is 1 s by default. */
   close(options?: CloseOptions): Promise<void>
 }
 
@@ -40,9 +46,12 @@ export interface TestClient extends AsyncDisposable {
  * not recognise a repeated append, so a lost answer leaves a send unconfirmed.
  */
 export async function createTestClient(options: TestClientOptions = {}): Promise<TestClient> {
-  onlyKnown('createTestClient()', options, ['now', 'seed', 'retry', 'logger'])
+  onlyKnown('createTestClient()', options, ['now', 'seed', 'retry', 'logger', 'handlerWaitMs'])
   const system = systemRuntime(options.logger)
-  const clock = new VirtualClock(instant('now', options.now ?? system.clock.now()))
+  const clock = new VirtualClock(
+    instant('now', options.now ?? system.clock.now()),
+    duration('handlerWaitMs', options.handlerWaitMs ?? 500),
+  )
   const runtime = {
     ...system,
     clock,
@@ -51,13 +60,15 @@ export async function createTestClient(options: TestClientOptions = {}): Promise
   const retry = new RetryPolicy(options.retry)
   const faults = new Faults()
   const client = new Client(new Link(faults.wrap(await openBroker('memory:', runtime)), runtime, retry))
+  const close = ({ timeoutMs = CLOSE_TIMEOUT_MS }: CloseOptions = {}): Promise<void> =>
+    client.close({ timeoutMs })
   return {
     client,
     advance: async (ms) => clock.advance(span('ms', ms)),
     settle: () => clock.settle(),
     failNext: (operation, fault, choice) => faults.failNext(operation, fault, choice),
     now: () => clock.now(),
-    close: (closeOptions) => client.close(closeOptions),
-    [Symbol.asyncDispose]: () => client.close(),
+    close,
+    [Symbol.asyncDispose]: () => close(),
   }
 }

@@ -3,8 +3,6 @@ import { MillraceError } from '../base/errors.js'
 import { type Clock, systemClock, type TimerOptions } from '../base/runtime.js'
 import { endsWithin } from '../base/waiting.js'
 
-/** In real time: a handler that takes longer is taken to be waiting for the test. */
-const HANDLER_GRACE_MS = 500
 /** Work that never pauses, such as a job that retries at once for ever, would hang `settle` in silence. */
 const MOST_TURNS = 1_000_000
 
@@ -16,6 +14,7 @@ interface Timer {
 /** Time that moves only when told to. What only yields or paces itself needs no telling. */
 export class VirtualClock implements Clock {
   readonly #origin: number
+  readonly #handlerWaitMs: number
   #now: number
   /** In the order in which they were set, which settles a tie. */
   readonly #timers = new Set<Timer>()
@@ -23,7 +22,8 @@ export class VirtualClock implements Clock {
   #immediates = 0
   #activity = 0
 
-  constructor(now: number) {
+  constructor(now: number, handlerWaitMs: number) {
+    this.#handlerWaitMs = handlerWaitMs
     this.#origin = now
     this.#now = now
   }
@@ -84,7 +84,7 @@ export class VirtualClock implements Clock {
 
   async #awaitHandlers(): Promise<void> {
     const handlers = [...this.#handlers]
-    if (await endsWithin(systemClock, HANDLER_GRACE_MS, Promise.race(handlers))) return
+    if (await endsWithin(systemClock, this.#handlerWaitMs, Promise.race(handlers))) return
     for (const handler of handlers) this.#handlers.delete(handler)
   }
 
