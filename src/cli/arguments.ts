@@ -44,6 +44,10 @@ export function parsePosition(text: string): Position {
   throw new InvalidArgumentError(`Give ${POSITIONS}.`)
 }
 
+export function parseNames(text: string): string[] {
+  return text.split(',').map((name) => name.trim())
+}
+
 /** For an option that may be repeated, each time as name=value. */
 export function collectPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf('=')

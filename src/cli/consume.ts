@@ -4,6 +4,7 @@ import { ignore } from '../base/waiting.js'
 import type { Position, Topic } from '../index.js'
 import { hasFailure } from '../retry/failures.js'
 import { POSITIONS, parseCount, parsePosition, parsePositive } from './arguments.js'
+import { CommandFailed, checkPartition } from './failures.js'
 import {
   type Print,
   type PrintOptions,
@@ -52,6 +53,7 @@ async function read(
   print: Print,
   { from, partition, follow, limit = Infinity }: ConsumeOptions,
 ): Promise<void> {
+  checkPartition(topic, partition)
   const messages = topic.read({
     from,
     partition,
@@ -59,11 +61,24 @@ async function read(
     onInvalid: (message) => warnOfDamage(session, message),
     signal: session.signal,
   })
+  if (typeof from === 'object' && 'offset' in from) await checkOffset(session, topic, from.offset, partition)
   let printed = 0
   for await (const message of messages) {
     await print(message)
     if (++printed === limit || session.signal.aborted) break
   }
+}
+
+/** The reader would take an offset past the end for a log that lost its tail, and start over. */
+async function checkOffset(
+  { signal }: Session,
+  topic: Topic<Uint8Array>,
+  offset: number,
+  partition = 0,
+): Promise<void> {
+  const end = (await topic.describe({ signal })).partitions[partition]?.end ?? 0
+  if (offset <= end) return
+  throw new CommandFailed('USAGE', `Offset ${offset} is past the end of partition ${partition}, ${end}`)
 }
 
 /** Commits a batch only once standard output has taken it. */

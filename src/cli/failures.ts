@@ -1,6 +1,6 @@
 import { MillraceError } from '../base/errors.js'
 import { BrokerError } from '../retry/failures.js'
-import { firstOf } from './text.js'
+import { count, firstOf } from './text.js'
 
 export const EXIT = {
   ok: 0,
@@ -55,6 +55,12 @@ export function notFound(kind: string, name: string, known: readonly string[], w
   const advice =
     known.length === 0 ? `There are no ${kind}s.` : `The ${kind}s are: ${firstOf(known, NAMES_SHOWN)}`
   return new CommandFailed('NOT_FOUND', `There is no ${kind} "${name}"${where}`, advice)
+}
+
+export function checkPartition(topic: { name: string; partitions: number }, partition = 0): void {
+  if (partition < topic.partitions) return
+  const advice = `It has ${count(topic.partitions, 'partition')}, numbered from 0.`
+  throw new CommandFailed('NOT_FOUND', `The topic "${topic.name}" has no partition ${partition}`, advice)
 }
 
 /** Awaits a write, and tells a broker that refused it from one that never answered. */

@@ -1,7 +1,7 @@
 import type { Command } from 'commander'
 import type { PartitionLag, Position, Topic } from '../index.js'
 import { POSITIONS, parseCount, parsePosition } from './arguments.js'
-import { notFound, written } from './failures.js'
+import { checkPartition, notFound, written } from './failures.js'
 import { guardJobLogTopic, isJobLogTopic, type Session } from './session.js'
 import { table } from './table.js'
 import { count, time } from './text.js'
@@ -95,6 +95,7 @@ async function reset(session: Session, name: string, group: string, options: Res
   const { to, partition, create } = options
   guardJobLogTopic(name)
   const topic = await session.topic(name)
+  checkPartition(topic, partition)
   if (!create) await checkGroup(session, topic, group)
   const before = await lagOf(session, topic, group)
   const where = partition === undefined ? `"${name}"` : `partition ${partition} of "${name}"`

@@ -2,6 +2,7 @@ import { createRequire } from 'node:module'
 import { Command, Option } from 'commander'
 import { parseDuration } from './arguments.js'
 import { addConsume } from './consume.js'
+import { addDashboard } from './dashboard.js'
 import { addGroups } from './groups.js'
 import { addJobs } from './jobs/command.js'
 import { addProduce } from './produce/command.js'
@@ -28,6 +29,7 @@ export function buildProgram(session: Session): Command {
     .hook('preAction', (_, command) => {
       session.options = command.optsWithGlobals()
     })
-  for (const add of [addTopics, addProduce, addConsume, addTail, addGroups, addJobs]) add(program, session)
+  const commands = [addTopics, addProduce, addConsume, addTail, addGroups, addJobs, addDashboard]
+  for (const add of commands) add(program, session)
   return program
 }

@@ -2,7 +2,7 @@ import { createInterface } from 'node:readline/promises'
 import { CommanderError } from 'commander'
 import { messageOf } from '../base/errors.js'
 import { abortable, ignore, sharedController } from '../base/waiting.js'
-import { bytes, type Client, connect, type Topic } from '../index.js'
+import { bytes, type Client, connect, type Logger, type Topic } from '../index.js'
 import { hasFailure } from '../retry/failures.js'
 import { CommandFailed, codeOf, EXIT, exitCodeOf, notFound } from './failures.js'
 import { Output, toJson } from './output.js'
@@ -23,6 +23,11 @@ export interface GlobalOptions {
 export class Session {
   options: GlobalOptions = {}
   readonly output = new Output((error) => this.#onOutputFailure(error))
+  readonly logger: Logger = {
+    info: ignore,
+    warn: (message) => this.output.note(`warning: ${message}`),
+    error: (message) => this.output.note(`warning: ${message}`),
+  }
   readonly #stop = sharedController()
   /** Fires at Ctrl-C, SIGTERM or a closed pipe. */
   readonly signal: AbortSignal = this.#stop.signal
@@ -51,12 +56,11 @@ export class Session {
       const advice = 'Give --url or set MILLRACE_URL, as in --url file:data/app.db'
       throw new CommandFailed('USAGE', 'No broker was named', advice)
     }
-    const warn = (message: string): void => this.output.note(`warning: ${message}`)
     this.#client ??= await connect(url, {
       create,
       retry: { maxAttempts: 3 },
       requestTimeoutMs: timeout,
-      logger: { info: ignore, warn, error: warn },
+      logger: this.logger,
       signal: this.signal,
     })
     return this.#client

@@ -2,7 +2,7 @@ import type { Command } from 'commander'
 import { wholeNumber } from '../base/options.js'
 import type { Message, Topic, TopicInfo } from '../index.js'
 import { parseCount } from './arguments.js'
-import { CommandFailed } from './failures.js'
+import { checkPartition } from './failures.js'
 import { type PrintOptions, printerFor, warnOfDamage, withPrintOptions } from './message-printer.js'
 import type { Session } from './session.js'
 
@@ -30,11 +30,9 @@ async function tail(session: Session, name: string, options: TailOptions): Promi
   const last = wholeNumber('--last', options.last, 0, MOST_RECENT)
   const print = printerFor(session, options)
   const topic = await session.topic(name)
+  checkPartition(topic, options.partition)
   const { partitions } = await topic.describe({ signal: session.signal })
   const extents = partitions.filter(({ partition }) => partition === (options.partition ?? partition))
-  if (extents.length === 0) {
-    throw new CommandFailed('NOT_FOUND', `The topic "${name}" has no partition ${options.partition}`)
-  }
   let recent: Message<Uint8Array>[] = []
   for (const extent of last > 0 ? extents : []) {
     const latest = await latestOf(session, topic, extent, last)

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer'
 import { type Command, Option } from 'commander'
 import { messageOf } from '../../base/errors.js'
 import { JOB_LIMITS } from '../../index.js'
-import { collectPair, parseCount, parseDuration, parsePositive, parseTime } from '../arguments.js'
+import { collectPair, parseCount, parseDuration, parseNames, parsePositive, parseTime } from '../arguments.js'
 import { findInexactNumber } from '../exact-numbers.js'
 import { CommandFailed, written } from '../failures.js'
 import { openInput } from '../produce/input.js'
@@ -42,7 +42,7 @@ export function addEnqueue(jobs: Command, session: Session): void {
     .option('--idempotency-key <key>', 'a repeat with this key makes no second job')
     .option('--ordering-key <key>', 'jobs with one key run one at a time, in order')
     .option('--limit-key <key>', "what the queue's limits for each key count by")
-    .option('--after <ids>', 'jobs that must complete first, with commas between', (ids) => ids.split(','))
+    .option('--after <ids>', 'jobs that must complete first, with commas between', parseNames)
     .option('--custom <name=value>', 'a field of your own; may be repeated', collectPair)
     .action((queue, type, payload, options) => enqueue(session, queue, type, payload, options))
 }

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander'
 import type { Backoff, QueueChanges, QueueSettings, RateLimit, Throttle } from '../../index.js'
-import { parseCount, parseDuration, parsePositive, parseSize } from '../arguments.js'
+import { parseCount, parseDuration, parseNames, parsePositive, parseSize } from '../arguments.js'
 import { duration, number, size } from '../text.js'
 
 /** How one kind of value is typed and shown. */
@@ -18,7 +18,7 @@ const SIZE: Kind<number> = { placeholder: 'size', parse: parseSize, show: size }
 
 const NAMES: Kind<readonly string[]> = {
   placeholder: 'a,b',
-  parse: (text) => text.split(',').map((name) => name.trim()),
+  parse: parseNames,
   show: (names) => names.join(', '),
 }
 
@@ -45,8 +45,10 @@ const BACKOFF: Kind<Backoff> = {
   placeholder: 'delays',
   parse(text) {
     const [, first, last] = /^(.+)\.\.(.+)$/.exec(text) ?? []
-    if (first && last) return { initialBackoffMs: parseDuration(first), maxBackoffMs: parseDuration(last) }
-    return text.split(',').map((delay) => parseDuration(delay.trim()))
+    if (!first || !last) return parseNames(text).map(parseDuration)
+    const [initialBackoffMs, maxBackoffMs] = [parseDuration(first), parseDuration(last)]
+    if (initialBackoffMs <= maxBackoffMs) return { initialBackoffMs, maxBackoffMs }
+    throw new InvalidArgumentError('Give the shorter delay first, as in 1s..1h.')
   },
   show(backoff) {
     if ('length' in backoff) return backoff.map(duration).join(', ')

@@ -4,7 +4,7 @@ import { type Topic, text } from '../../index.js'
 import { hasFailure } from '../../retry/failures.js'
 import { toRecord } from '../../topic/records.js'
 import { collectPair, parseCount, parsePositive } from '../arguments.js'
-import { CommandFailed, codeOf } from '../failures.js'
+import { CommandFailed, checkPartition, codeOf } from '../failures.js'
 import { guardJobLogTopic, type Session } from '../session.js'
 import { count } from '../text.js'
 import { parseStored, ranges } from './bookmark.js'
@@ -49,9 +49,7 @@ async function produce(
   checkOptions(name, options)
   const input = await openInput(file, session.signal)
   const topic = await openTopic(session, name, options)
-  if ((options.partition ?? 0) >= topic.partitions) {
-    throw new CommandFailed('NOT_FOUND', `The topic "${name}" has no partition ${options.partition}`)
-  }
+  checkPartition(topic, options.partition)
   if (input.isTyped) session.output.note('Type a message on each line, and Ctrl-D to end.')
   const upload = new Upload(topic, options, session.signal)
   const showsProgress = options.progress && process.stderr.isTTY && !input.isTyped

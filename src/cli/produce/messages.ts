@@ -40,9 +40,16 @@ function parse(line: number, json: string): unknown {
   try {
     return JSON.parse(json)
   } catch (error) {
-    const advice = 'Each line must hold one whole JSON value. For plain text, add --lines.'
-    throw badLine(line, `it is not JSON (${messageOf(error)})`, advice)
+    throw badLine(line, `it is not JSON (${messageOf(error)})`, adviceFor(json))
   }
+}
+
+function adviceFor(text: string): string {
+  if (/^(?:```|\/\/|#)/.test(text)) return 'JSON Lines has no comments or code fences. Remove the line.'
+  if (/[[{]$/.test(text))
+    return "Each value must be on one line. Convert with jq -c . or, for an array, jq -c '.[]'"
+  if (text.endsWith(',')) return 'JSON Lines has no commas between values.'
+  return 'Each line must hold one whole JSON value. For plain text, add --lines.'
 }
 
 function keyOf(line: number, json: string, parsed: unknown, field: string): string {
