@@ -6,6 +6,7 @@ import { systemClock } from '../../src/base/runtime.js'
 import { encodeMessage } from '../../src/jobs/format/message.js'
 import { TopicLog } from '../../src/topic/log.js'
 import { toRecord } from '../../src/topic/records.js'
+import { hashOf } from '../simulation/state-hash.js'
 import { openFaultyClient } from '../support/clients.js'
 import { describeOnEachBroker } from '../support/each-broker.js'
 import { bytesIn, scratchLog } from '../support/files.js'
@@ -96,6 +97,22 @@ describeOnEachBroker('the job log', (target) => {
     expect(await jobs.counts()).toMatchObject({ ready: 2 })
     expect(Math.min(...offsets)).toBe(checkpoints[1].position)
     expect(await payloadsIn(jobs)).toEqual(['before', 'after'])
+  })
+
+  test('a snapshot of many parts loads whole, though some were stored twice', async () => {
+    const url = await target.freshUrl()
+    const { jobs, faults } = await open(url, {}, { retry: { maxAttempts: 2 } })
+    const keyed = (_, n) =>
+      mail(n, { idempotencyKey: `${n}`, orderingKey: `${n % 700}`, delayMs: (n % 3) * MONTH_MS })
+    await jobs.enqueueBatch(Array.from({ length: 12_000 }, keyed))
+    const repeat = faults.loseAnswer('append', { ...onTopic('snapshots'), times: 1, skip: 2 })
+    await jobs.compact()
+    expect(repeat.hits).toBe(1)
+    expect(jobs.log.replica.state.ledger.checkpoints[1].parts).toBeGreaterThan(3)
+    const newcomer = await open(url)
+    expect(await newcomer.jobs.counts()).toEqual(await jobs.counts())
+    expect(hashOf(newcomer.jobs.log.replica.state)).toBe(hashOf(jobs.log.replica.state))
+    expect(newcomer.logger.lines.warn).toEqual([])
   })
 
   test('a damaged newest snapshot is passed over for the older', async () => {
@@ -221,9 +238,8 @@ test('nothing is trimmed on the strength of a snapshot that the broker has lost'
   const { url } = scratchLog()
   const { jobs, faults } = await compactedLog(url)
   const isParts = ({ records }) => records[0].headers?.part !== undefined
-  faults.intercept('append', { when: isParts, times: 2 }, () => undefined)
-  faults.fail('append', { when: isParts, failure: 'unauthorized' })
-  await expect(jobs.compact()).rejects.toMatchObject({ failure: 'unauthorized' })
+  faults.intercept('append', { when: isParts, times: Infinity }, () => undefined)
+  for (let tries = 0; tries < 3; tries++) await expect(jobs.compact()).rejects.toThrow('cannot be read back')
   expect(await payloadsIn((await open(url)).jobs)).toEqual(['before', 'after'])
 })
 

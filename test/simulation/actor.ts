@@ -11,6 +11,7 @@ export class Actor {
   /** Once it has opened the job log. */
   jobs
   isClosed = false
+  awaitedResults = 0
   readonly #client
   readonly #role
 

@@ -1,27 +1,20 @@
 import assert from 'node:assert/strict'
-import { createHash } from 'node:crypto'
 import { MillraceError, UnreadableData } from '../../src/base/errors.js'
 import { JobMessage, tokenOf } from '../../src/jobs/format/message.js'
 import { bodyCount } from '../../src/jobs/format/ops.js'
 import { statusOf } from '../../src/jobs/operate/selection.js'
 import { applyMessage } from '../../src/jobs/state/apply.js'
 import { NONE } from '../../src/jobs/state/rows.js'
-import { saveState } from '../../src/jobs/state/snapshot.js'
 import { JobState } from '../../src/jobs/state/state.js'
 import { isUnfinished } from './model.js'
 import { Rules } from './rules.js'
+import { hashOf } from './state-hash.js'
 import type { World } from './world.js'
 
 /** Replicas are compared at every so many offsets, besides each checkpoint and the end. */
 const COMPARE_EVERY = 16
 const WRITER_MEMORY_MS = 2 * 3_600_000
 const STATUSES = { ready: 'waiting', scheduled: 'waiting', blocked: 'waiting' }
-
-export function hashOf(state: JobState) {
-  const hasher = createHash('sha256')
-  for (const frame of saveState(state)) hasher.update(frame)
-  return hasher.digest('hex')
-}
 
 /** Sees each message as the broker stores it. Its own replica never loads a snapshot, and only supplies verdicts. */
 export class Observer {

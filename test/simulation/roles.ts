@@ -139,6 +139,16 @@ export function drawSettings({ dice, plan }, share: number) {
   }
 }
 
+function awaitResult(actor, jobs, id) {
+  const { world } = actor
+  actor.awaitedResults++
+  jobs
+    .result(id)
+    .then((result) => world.check(() => assert.equal(result, resultFor(id))))
+    .catch((error) => world.observer.sawError(error))
+    .finally(() => actor.awaitedResults--)
+}
+
 export async function operator(actor, jobs) {
   const { world, receipts } = actor
   const { dice } = world
@@ -159,6 +169,7 @@ export async function operator(actor, jobs) {
     () => (dice.chance(0.3) ? jobs.unschedule('timer') : jobs.explain(queue)),
     () => jobs.get(id).then((it) => it?.state === 'completed' && assert.equal(it.result, resultFor(id))),
     () => jobs.compact(),
+    () => awaitResult(actor, jobs, id),
   ])()
   await actor.sleep(dice.between(0, 400))
 }

@@ -5,10 +5,10 @@ import { Actor } from './actor.js'
 import { LATEST_ARRIVAL_MS } from './broker.js'
 import { LostTails } from './lost-tails.js'
 import { isUnfinished } from './model.js'
-import { hashOf } from './observer.js'
 import { QUEUES, TYPES } from './plan.js'
 import { Receipts, resultFor } from './receipts.js'
 import { drawSettings, operator, producer, reserver, startWorker } from './roles.js'
+import { hashOf } from './state-hash.js'
 import { World } from './world.js'
 
 const LONGEST_STALL_MS = 2000
@@ -51,6 +51,9 @@ async function play(world: World) {
   await storm(world, actors, lostTails)
   await heal(world)
   receipts.audit()
+  // A replica that is cut off by a lost tail may take one long poll to notice.
+  if (actors.some(({ awaitedResults }) => awaitedResults > 0)) await world.timeline.sleep(10_000)
+  for (const { name, awaitedResults } of actors) assert.equal(awaitedResults, 0, `${name} never got a result`)
   await compareAll(world, actors)
 }
 

@@ -2,6 +2,7 @@ import PQueue from 'p-queue'
 import { messageOf } from '../../base/errors.js'
 import { show } from '../../base/options.js'
 import { ignore } from '../../base/waiting.js'
+import { BrokerError } from '../../retry/failures.js'
 import { tokenOf } from '../format/message.js'
 import type { Checkpoint, Mark } from '../format/ops.js'
 import { bestCut, lowestPointer } from '../state/pointers.js'
@@ -99,7 +100,7 @@ export class Upkeep {
     for (let accepted = 0; accepted < 2; ) if (await this.#checkpoint()) accepted++
   }
 
-  /** False if another process got there first, or the broker lost the snapshot. */
+  /** False if another process got there first. */
   async #checkpoint(): Promise<boolean> {
     const { topic, snapshots, replica, choreWriter } = this.#log
     const snapshot = await this.#takeSnapshot()
@@ -114,7 +115,12 @@ export class Upkeep {
     const ours = checkpoints.at(-1)
     if (ours?.token !== snapshot.token) return true
     await snapshots.announce(checkpoints)
-    if (!(await snapshots.holds(ours))) return false
+    if (!(await snapshots.holds(ours))) {
+      throw new BrokerError(
+        'unavailable',
+        `The snapshot just written to ${snapshots.topic.name} cannot be read back`,
+      )
+    }
     if (checkpoints.length < 2) return true
     await topic.trim(0, floor)
     await snapshots.topic.trim(0, Math.min(...checkpoints.map((checkpoint) => checkpoint.firstPart)))
