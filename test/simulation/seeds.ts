@@ -3,6 +3,12 @@ import { createTestClient } from '../../src/testing/index.js'
 
 vi.mock('node:os', async (original) => ({ ...(await original()), hostname: () => 'simulated' }))
 
+// A stored stack would hold the path of the checkout and the line of the test.
+vi.mock('../../src/jobs/outcomes.js', async (original) => {
+  const real = await original()
+  return { ...real, toStoredError: (error) => ({ ...real.toStoredError(error), stack: undefined }) }
+})
+
 /** Takes out of a run the little that does not come from its seed. */
 export function pinTheMachine() {
   beforeAll(async () => {
