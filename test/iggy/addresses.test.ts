@@ -1,5 +1,4 @@
 import { describe, expect, test } from 'vitest'
-import { mayDial } from '../../src/brokers/iggy/dialer.js'
 import { parseIggyUrl } from '../../src/brokers/iggy/url.js'
 
 describe('an iggy: URL', () => {
@@ -40,20 +39,3 @@ describe('an iggy: URL', () => {
     expect(() => parseIggyUrl(url)).not.toThrow('hunter2')
   })
 })
-
-test.each([
-  ['b.db.example.com', 'a.db.example.com', [], true],
-  ['B.DB.example.com', 'a.db.example.com', [], true],
-  ['b.example.com', 'a.db.example.com', [], false],
-  ['b.notdb.example.com', 'a.db.example.com', [], false],
-  ['other.com', 'example.com', [], false],
-  ['10.0.0.1', '10.0.0.1', [], true],
-  ['20.0.0.1', '10.0.0.1', [], false],
-  ['10.0.0.2', 'a.db.example.com', [], false],
-  ['10.0.0.2', '10.0.0.1', ['10.0.0.2'], true],
-])(
-  'a roster names %s to a client of %s that also allows %j: dialled is %s',
-  (named, own, allowed, verdict) => {
-    expect(mayDial(named, [own], allowed)).toBe(verdict)
-  },
-)

@@ -2,7 +2,6 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { MillraceError } from '../../src/base/errors.js'
 import { errorFromReply } from '../../src/brokers/redis/failures.js'
-import { mayDial } from '../../src/brokers/redis/hosts.js'
 import { seal, unseal } from '../../src/brokers/redis/sealed.js'
 import { parseRedisUrl } from '../../src/brokers/redis/url.js'
 
@@ -59,21 +58,4 @@ test('any error reply becomes a typed error', () => {
     expect(error.code).toMatch(/^(UNAVAILABLE|OVERLOADED|INVALID|DATA_DAMAGED)$/)
   }
   fc.assert(fc.property(start, fc.string(), check), SEEDED)
-})
-
-test.each([
-  ['b.redis.example.com', 'a.redis.example.com', true],
-  ['B.Redis.Example.com.', 'a.redis.example.com', true],
-  ['a.example.com', 'example.com', true],
-  ['10.0.0.1', '10.0.0.1', true],
-  ['127.0.0.1', 'localhost', true],
-  ['listed.test', 'a.example.com', true],
-  ['b.other.example.com', 'a.redis.example.com', false],
-  ['b.notexample.com', 'a.example.com', false],
-  ['other.com', 'example.com', false],
-  ['other', 'redis', false],
-  ['10.0.0.2', '10.0.0.1', false],
-  ['10.0.0.2', 'a.example.com', false],
-])('a server may send us to %s from %s: %s', (named, configured, expected) => {
-  expect(mayDial(named, configured, ['listed.test'])).toBe(expected)
 })

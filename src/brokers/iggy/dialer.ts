@@ -1,9 +1,9 @@
-import { isIP } from 'node:net'
 import { Closed } from '../../base/errors.js'
 import { abortable, endsWithin, sharedController, sleep } from '../../base/waiting.js'
 import { exponential, jitterWith } from '../../retry/backoff.js'
 import { BrokerError, isTransient } from '../../retry/failures.js'
 import type { BrokerSettings } from '../contract.js'
+import { mayDial } from '../hosts.js'
 import { Connection } from './connection.js'
 import { loginFailure } from './failures.js'
 import type { Sdk } from './sdk.js'
@@ -11,16 +11,6 @@ import { type Endpoint, type IggyUrl, showEndpoint } from './url.js'
 
 const MAX_CONNECTIONS = 256
 const BACKOFF = { mult: 8, maxPow: 6 }
-
-/** Whether a host that a server named may be dialled, and so be given our credentials. */
-export function mayDial(host: string, configured: readonly string[], allowed: readonly string[]): boolean {
-  const name = host.toLowerCase()
-  if ([...configured, ...allowed].some((known) => known.toLowerCase() === name)) return true
-  return configured.some((known) => {
-    const parent = known.split('.').slice(1)
-    return !isIP(known) && parent.length > 1 && name.endsWith(`.${parent.join('.')}`)
-  })
-}
 
 /** Opens connections, to whichever node answers, and closes all that it opened. */
 export class Dialer {

@@ -2,7 +2,7 @@ import { messageOf } from '../../base/errors.js'
 import type { Runtime } from '../../base/runtime.js'
 import { ignore } from '../../base/waiting.js'
 import { BrokerError, isTransient } from '../../retry/failures.js'
-import { mayDial } from './hosts.js'
+import { mayDial } from '../hosts.js'
 import type { Pool } from './pool.js'
 import { type Survey, survey } from './survey.js'
 import { type Address, type RedisUrl, showAddress } from './url.js'
@@ -71,7 +71,11 @@ export class Topology {
 
   #mayDial({ host }: Address): boolean {
     const { url, allowedHosts } = this.#settings
-    return url.seeds.some((seed) => mayDial(host, seed.host, allowedHosts))
+    return mayDial(
+      host,
+      url.seeds.map((seed) => seed.host),
+      allowedHosts,
+    )
   }
 
   #schedule(delayMs: number): void {
