@@ -30,10 +30,9 @@ describeOnEachBroker('jobs between two clients', (target) => {
     expect(second).toMatchObject({ payload: 'keyed', priority: 2 })
   })
 
-  test('a depth cap is exact when both fill the queue at once', async () => {
-    const here = await realJobs(target)
+  test('a depth cap binds both as soon as it is set, and is exact when they fill the queue at once', async () => {
+    const [here, there] = await two()
     await here.jobs.configure('q', { maxDepth: 10 })
-    const there = await here.another()
     const calls = [here, there].flatMap(({ add }) => range(20).map((n) => add(n)))
     const refused = (await Promise.allSettled(calls)).flatMap(({ reason }) => reason?.rejection.kind ?? [])
     expect(refused).toEqual(range(30).map(() => 'QueueFull'))

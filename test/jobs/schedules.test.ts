@@ -57,6 +57,17 @@ test.for([
   }
 })
 
+test.for([
+  ['30 2,14 * * *', '2030-03-10', ['07:00', '18:30']],
+  ['15,45 1 * * *', '2030-11-03', ['05:15', '05:45']],
+])('each time of %s fires once on %s', async ([cron, day, times]) => {
+  const { jobs, listen, ticks, advance } = await ticking({ now: new Date(day) })
+  await jobs.schedule('twice', { cron, timeZone: NEW_YORK, job: job() })
+  listen()
+  await advance(DAY)
+  expect(ticks).toEqual(times.map((time) => Date.parse(`${day}T${time}Z`)))
+})
+
 test('restarts more frequent than the interval neither lose nor delay a tick', async () => {
   const { jobs, listen, ticks, advance } = await ticking()
   for (const restart of range(30)) {

@@ -1,7 +1,8 @@
 import { oneOf, onlyKnown, wholeNumber } from '../../base/options.js'
+import { sleep } from '../../base/waiting.js'
 import { checkName } from '../../topic/records.js'
 import { checkAttempts, checkBackoff, checkPriority, span } from '../enqueue/checks.js'
-import type { QueueChanges, QueueSettings, RateLimit } from '../format/settings.js'
+import type { EnqueueLimits, QueueChanges, QueueSettings, RateLimit } from '../format/settings.js'
 import { JOB_LIMITS } from '../limits.js'
 import type { JobLog } from '../log/job-log.js'
 import { checkNames } from '../work/reserve.js'
@@ -37,6 +38,16 @@ const SETTINGS: Checks = {
   allowedEncodings: (value, option) => checkNames(option, value),
 } satisfies Record<Exclude<keyof QueueSettings, 'concurrency' | 'rateLimit'>, Checks[string]>
 
+/** Clients check these against a copy, which they trust for this long. */
+const CACHED: (keyof EnqueueLimits)[] = [
+  'maxDepth',
+  'horizonMs',
+  'maxPayloadBytes',
+  'allowedTypes',
+  'allowedEncodings',
+]
+const CACHED_FOR_MS = 250
+
 function checkChanges(what: string, changes: unknown, checks: Checks): QueueChanges {
   onlyKnown(what, changes, Object.keys(checks))
   const given = Object.entries(changes as object).filter(([, value]) => value !== undefined)
@@ -56,5 +67,9 @@ export async function configure(
   await log.writer.say({ op: 'configure', queue, changes }, { signal })
   const configured = log.replica.state.queues.get(queue)
   if (configured) await log.limits.publish(configured)
-  return describeQueue(queue, configured).settings
+  const { settings } = describeQueue(queue, configured)
+  // So that the limit binds every client by the time that the caller hears of it.
+  if (CACHED.some((name) => name in changes))
+    await sleep(log.runtime.clock, CACHED_FOR_MS, { signal, pacing: true })
+  return settings
 }

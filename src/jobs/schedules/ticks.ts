@@ -12,13 +12,7 @@ export function ticksOf(timing: Timing, anchor: number): NextTick {
     return (after) => anchor + (Math.floor((after - anchor) / timing.everyMs) + 1) * timing.everyMs
   }
   const cron = parse(timing)
-  return (after) => {
-    // In the hour that the clocks repeat, the parser answers with the first pass, which may lie behind us.
-    for (let from = after; ; from += 60_000) {
-      const tick = cron.nextRun(new Date(from))?.getTime()
-      if (tick === undefined || tick > after) return tick
-    }
-  }
+  return (after) => cron.nextRun(new Date(after))?.getTime()
 }
 
 function parse({ cron, timeZone }: Extract<Timing, { cron: string }>): Cron {
@@ -30,7 +24,8 @@ function parse({ cron, timeZone }: Extract<Timing, { cron: string }>): Cron {
     })
   }
   try {
-    return new Cron(cron, { timezone: timeZone })
+    // By default a list of times, as in '30 2,14 * * *', would lose or double a run when the clocks change.
+    return new Cron(cron, { timezone: timeZone, fixedTimeRule: 'no-wildcard' })
   } catch (cause) {
     throw new InvalidOption('cron', `${show(cron)} is no cron expression: ${messageOf(cause)}`, { cause })
   }
