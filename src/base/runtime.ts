@@ -5,6 +5,8 @@ export interface TimerOptions {
   readonly background?: boolean
   /** The wait only spreads load, as a backoff does, so a test clock may skip it. */
   readonly pacing?: boolean
+  /** It bounds a wait for work that may never end, as in a close, so a test clock also lets it run out in real time. */
+  readonly deadline?: boolean
 }
 
 export interface Clock {
@@ -14,6 +16,8 @@ export interface Clock {
   monotonic(): number
   /** Calls back once, no sooner than `delayMs`; 0 means the next turn of the event loop. Returns a canceller. */
   setTimer(delayMs: number, callback: () => void, options?: TimerOptions): () => void
+  /** A test clock is told of users' handlers, so that it can let them finish before time moves. */
+  track?(handler: Promise<unknown>): void
 }
 
 /** `console` fits as it is. */

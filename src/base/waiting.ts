@@ -88,7 +88,7 @@ export function sleep(
 /** Whether the work ended, well or badly, within the time. */
 export function endsWithin(clock: Clock, timeoutMs: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
-    const cancel = clock.setTimer(timeoutMs, () => resolve(false))
+    const cancel = clock.setTimer(timeoutMs, () => resolve(false), { deadline: true })
     const ended = (): void => {
       cancel()
       resolve(true)

@@ -46,6 +46,8 @@ abstract class Loop<Value, Item> implements AsyncIterableIterator<Item> {
   #inHand: Claim | undefined
   #generation = 0
   #nextOffset = 0
+  /** Only under a test clock. */
+  #endBody: (() => void) | undefined
 
   constructor(codec: Codec<never, Value>, start: Join<Value>) {
     this.codec = codec
@@ -91,12 +93,18 @@ abstract class Loop<Value, Item> implements AsyncIterableIterator<Item> {
     this.#inHand = claim
     this.#generation = claim.generation
     this.#nextOffset = nextOffset
+    this.#session?.log.runtime.clock.track?.(
+      new Promise<void>((end) => {
+        this.#endBody = end
+      }),
+    )
   }
 
   protected putDown(isHandled: boolean): void {
     if (isHandled) this.#inHand?.advance(this.#nextOffset, this.#generation)
     this.#inHand?.leave()
     this.#inHand = undefined
+    this.#endBody?.()
   }
 
   #isCurrent(): boolean {

@@ -93,7 +93,8 @@ export class Runner<Value> {
     while (this.#running < this.#concurrency) {
       const next = this.#leastBusy(session)
       if (!next) return
-      void this.#process(session, next)
+      const processing = this.#process(session, next)
+      this.#log.runtime.clock.track?.(processing)
     }
   }
 

@@ -109,8 +109,8 @@ export class Session<Value> implements AttendanceHost, ClaimHost {
   stop(timeoutMs: number = this.settings.handoverTimeoutMs): Promise<void> {
     const { clock } = this.log.runtime
     const cancels = [
-      clock.setTimer(timeoutMs, () => this.#handlersOverdue.abort()),
-      clock.setTimer(timeoutMs + FAREWELL_MS, () => this.#abandon()),
+      clock.setTimer(timeoutMs, () => this.#handlersOverdue.abort(), { deadline: true }),
+      clock.setTimer(timeoutMs + FAREWELL_MS, () => this.#abandon(), { deadline: true }),
     ]
     this.isStopping = true
     // Deferred by a tick, since listeners that the shutdown calls may come back here.

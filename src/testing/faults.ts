@@ -82,7 +82,8 @@ export class Faults {
     planned.shift()
     if (next.fault !== 'lost-answer')
       throw new BrokerError(next.fault, `The test made ${operation} fail as ${next.fault}`)
-    await apply(true)
+    // A sync tells of each change once, and here no heartbeat would repeat it. Nothing else comes of applying it.
+    if (operation !== 'sync') await apply(true)
     throw new BrokerError('aborted', `The test lost the answer to ${operation}`)
   }
 }

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { MillraceError } from '../base/errors.js'
 import { type Clock, systemClock, type TimerOptions } from '../base/runtime.js'
-import { endsWithin } from '../base/waiting.js'
+import { endsWithin, ignore } from '../base/waiting.js'
 
 /** Work that never pauses, such as a job that retries at once for ever, would hang `settle` in silence. */
 const MOST_TURNS = 1_000_000
@@ -21,6 +21,8 @@ export class VirtualClock implements Clock {
   readonly #handlers = new Set<Promise<unknown>>()
   #immediates = 0
   #activity = 0
+  /** Calls of `settle` and `advance` under way. */
+  #drivers = 0
 
   constructor(now: number, handlerWaitMs: number) {
     this.#handlerWaitMs = handlerWaitMs
@@ -40,7 +42,11 @@ export class VirtualClock implements Clock {
     if (delayMs <= 0 || options?.pacing) return this.#soon(callback)
     const timer = { dueAt: this.#now + Math.ceil(delayMs), callback }
     this.#timers.add(timer)
-    return () => this.#timers.delete(timer)
+    const stopRealTime = options?.deadline ? this.#alsoInRealTime(timer, delayMs) : ignore
+    return () => {
+      this.#timers.delete(timer)
+      stopRealTime()
+    }
   }
 
   track(handler: Promise<unknown>): void {
@@ -50,7 +56,28 @@ export class VirtualClock implements Clock {
   }
 
   /** Resolves when nothing more will happen until time moves. */
-  async settle(): Promise<void> {
+  settle(): Promise<void> {
+    return this.advance(0)
+  }
+
+  async advance(ms: number): Promise<void> {
+    const until = this.#now + ms
+    this.#drivers++
+    try {
+      await this.#comeToRest()
+      for (let timer = this.#earliest(); timer && timer.dueAt <= until; timer = this.#earliest()) {
+        this.#timers.delete(timer)
+        this.#now = Math.max(this.#now, timer.dueAt)
+        timer.callback()
+        await this.#comeToRest()
+      }
+      this.#now = Math.max(this.#now, until)
+    } finally {
+      this.#drivers--
+    }
+  }
+
+  async #comeToRest(): Promise<void> {
     for (let turns = 0; turns < MOST_TURNS; turns++) {
       const before = this.#activity
       await nextTurn()
@@ -64,16 +91,15 @@ export class VirtualClock implements Clock {
     )
   }
 
-  async advance(ms: number): Promise<void> {
-    const until = this.#now + ms
-    await this.settle()
-    for (let timer = this.#earliest(); timer && timer.dueAt <= until; timer = this.#earliest()) {
-      this.#timers.delete(timer)
-      this.#now = Math.max(this.#now, timer.dueAt)
-      timer.callback()
-      await this.settle()
+  /** A test that awaits a close is not advancing, so only real time can end it. One that is advancing decides. */
+  #alsoInRealTime(timer: Timer, delayMs: number): () => void {
+    const expire = (): void => {
+      if (!this.#timers.has(timer)) return
+      if (this.#drivers > 0) cancel = systemClock.setTimer(delayMs, expire)
+      else if (this.#timers.delete(timer)) timer.callback()
     }
-    this.#now = Math.max(this.#now, until)
+    let cancel = systemClock.setTimer(delayMs, expire)
+    return () => cancel()
   }
 
   #earliest(): Timer | undefined {

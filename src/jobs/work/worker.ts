@@ -140,7 +140,7 @@ export class Worker extends Emitter<WorkerEvents> {
     while (this.#running < this.#settings.concurrency && this.#prefetched.length > 0) {
       this.#running++
       const call = this.#caller.run(this.#prefetched.shift() as Call)
-      ;(this.#log.runtime.clock as { track?(call: Promise<unknown>): void }).track?.(call)
+      this.#log.runtime.clock.track?.(call)
     }
   }
 

@@ -110,7 +110,9 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
   /** Takes no more and flushes. At the deadline it rejects with `ProducerSendFailed`, which holds what is left. */
   async close(options: CloseOptions = {}): Promise<void> {
     const timeoutMs = closeTimeout(options)
-    const cancelTimer = this.#log.runtime.clock.setTimer(timeoutMs, () => this.#abandon(timeoutMs))
+    const cancelTimer = this.#log.runtime.clock.setTimer(timeoutMs, () => this.#abandon(timeoutMs), {
+      deadline: true,
+    })
     // Only the first caller hears of undelivered messages, so that they are handed back once.
     const earlier = this.#closing?.catch(ignore)
     this.#closing ??= this.flush()
