@@ -328,6 +328,21 @@ describe('closing', () => {
     expect(await jobs.counts()).toEqual({ ...NO_JOBS, ready: 1 })
   })
 
+  test("a handler that awaits the close of another worker waits for that one's job", async () => {
+    const { add, work, settle } = await virtualJobs()
+    const gate = deferred()
+    const other = work(() => gate.promise, { queues: ['r'] })
+    await add('slow', { queue: 'r' })
+    await settle()
+    const closer = work(() => other.close({ timeoutMs: DAY }))
+    await add('closer')
+    await settle()
+    expect(closer.events).toEqual([])
+    gate.resolve()
+    await settle()
+    expect([other.events, closer.events]).toEqual([['completed slow'], ['completed closer']])
+  })
+
   test('closing the job log stops its workers and refuses further calls', async () => {
     const { client, jobs, work, settle } = await virtualJobs()
     const worker = work(() => {})

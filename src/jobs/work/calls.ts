@@ -46,10 +46,15 @@ export class Caller {
     this.#holdings = holdings
     this.#defaultTimeoutMs = timeoutMs
     this.#onEnded = onEnded
+    // The name reaches stored stack traces, so it comes from the runtime, which a seed can repeat.
+    Object.defineProperty(this.run, 'name', { value: `worker#${log.runtime.uniqueId()}` })
   }
 
-  /** `onEnded` follows once: when the handler ends, or at its timeout, since it may never end. Never rejects. */
-  async run({ handling, members }: Call): Promise<void> {
+  /**
+   * `onEnded` follows once: when the handler ends, or at its timeout, since it may never end. Never rejects.
+   * Each worker's has a name of its own, for `isAwaitedBy`.
+   */
+  readonly run = async ({ handling, members }: Call): Promise<void> => {
     let hasTimedOut = false
     const timeoutMs = this.#timeoutFor(members)
     const timeOut = (): void => {

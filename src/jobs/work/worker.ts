@@ -1,5 +1,5 @@
 import Denque from 'denque'
-import { isAwaitedBy, marked } from '../../base/callers.js'
+import { isAwaitedBy } from '../../base/callers.js'
 import { Emitter } from '../../base/emitter.js'
 import { Closed } from '../../base/errors.js'
 import { closeTimeout } from '../../base/options.js'
@@ -36,7 +36,7 @@ export class Worker extends Emitter<WorkerEvents> {
   readonly #settings: WorkerSettings
   readonly #reserver: Reserver
   readonly #holdings: Holdings
-  readonly #caller: ReturnType<typeof marked<Call, void>>
+  readonly #caller: Caller
   readonly #prefetched = new Denque<Call>()
   readonly #slotFreed: Pulse
   readonly #stopping = sharedController()
@@ -58,8 +58,7 @@ export class Worker extends Emitter<WorkerEvents> {
     const settler = new Settler(log, log.workerWriter, this.name)
     this.#reserver = new Reserver(settler)
     this.#holdings = new Holdings(settler, this, this.#settings.leaseMs)
-    const caller = new Caller(log, this.#holdings, this.#settings.timeoutMs, () => this.#callEnded())
-    this.#caller = marked((call: Call) => caller.run(call))
+    this.#caller = new Caller(log, this.#holdings, this.#settings.timeoutMs, () => this.#callEnded())
     this.#slotFreed = new Pulse(log.runtime.clock)
     this.#cleanUps = [
       register(this),
@@ -80,7 +79,7 @@ export class Worker extends Emitter<WorkerEvents> {
     this.#closing ??= this.#close()
     // Of several callers, the one with the earliest deadline sets it.
     void endsWithin(clock, timeoutMs, this.#closing).then(() => this.#hurry.resolve())
-    if (this.#running === 0 || !(await isAwaitedBy(clock, this.#caller.name))) return this.#closing
+    if (this.#running === 0 || !(await isAwaitedBy(clock, this.#caller.run.name))) return this.#closing
     this.#excused++
     const othersDone = this.#slotFreed
       .until(() => this.#running <= this.#excused)
