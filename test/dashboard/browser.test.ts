@@ -168,6 +168,28 @@ describe.skipIf(!hasChromium)('the dashboard in Chromium', () => {
     expect(await jobs.get(made.at(-1).id)).toMatchObject({ state: 'cancelled' })
   })
 
+  test('asks for nothing while updates are held, and still pages through messages', async () => {
+    const { client, url } = await setUp()
+    const orders = (await client.topic('orders')).producer()
+    await orders.send(Array.from({ length: 30 }, (_, n) => ({ value: `order ${n}` })))
+    const { page, see, click } = await open(url, '#/topic?topic=orders')
+    await page.clock.install()
+    await page.reload()
+    await see('"order 29"')
+    await click('button', 'Updates: live')
+    await click('button', 'Older')
+    await see('"order 0"')
+    const asked = []
+    page.on('request', (request) => asked.push(request.url()))
+    await page.clock.runFor(10_000)
+    await click('button', 'Latest')
+    await see('"order 29"')
+    expect(asked).toEqual([`${url}api/messages?topic=orders&partition=0`])
+    await orders.send({ value: 'order 30' })
+    await click('button', 'Updates: held')
+    await see('"order 30"')
+  })
+
   test('mounted read-only under a path, offers no change', async () => {
     const client = await memoryClient()
     const [id] = await bury(await client.jobs(), 'emails', ['timeout'])

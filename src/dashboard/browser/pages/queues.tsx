@@ -47,9 +47,10 @@ export function QueueTable({ queues }: { queues: readonly QueueSummary[] }): VNo
       name: 'Queue',
       kind: 'wide',
       cell: ({ log, name, paused }) => (
-        <>
-          <QueueLink log={log} queue={name} /> {paused && <Badge label="Paused" tone="amber" />}
-        </>
+        <div class="named">
+          <QueueLink log={log} queue={name} />
+          {paused && <Badge label="Paused" tone="amber" />}
+        </div>
       ),
     },
     ...COUNTED.map(

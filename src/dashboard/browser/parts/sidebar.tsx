@@ -66,7 +66,7 @@ export function Sidebar({ page: current, overview, isDown, isLive, onLive }: Sid
         <span class={`dot ${tone}`}>{status}</span>
         {overview && (
           <span class="muted" title={overview.broker.address}>
-            {overview.broker.kind} · {overview.broker.address}
+            {overview.broker.address}
           </span>
         )}
       </div>
