@@ -16,5 +16,7 @@ export async function assetReply(name: string): Promise<Reply> {
   const type = TYPES.get(name)
   if (!type) throw new Refusal(404, 'NOT_FOUND', `The dashboard has no ${show(name)}`)
   const body = await readFile(new URL(name, FOLDER))
-  return { status: 200, headers: { 'content-type': `${type}; charset=utf-8` }, body }
+  // A browser looks for the icon again at every change of page. The rest must match the server's version.
+  const caching = name === 'icon.svg' && { 'cache-control': 'private, max-age=86400' }
+  return { status: 200, headers: { 'content-type': `${type}; charset=utf-8`, ...caching }, body }
 }

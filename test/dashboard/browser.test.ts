@@ -180,7 +180,7 @@ describe.skipIf(!hasChromium)('the dashboard in Chromium', () => {
     await click('button', 'Older')
     await see('"order 0"')
     const asked = []
-    page.on('request', (request) => asked.push(request.url()))
+    page.on('request', (request) => request.resourceType() === 'fetch' && asked.push(request.url()))
     await page.clock.runFor(10_000)
     await click('button', 'Latest')
     await see('"order 29"')
