@@ -162,7 +162,9 @@ export class Runner<Value> {
           return session.settleFailure(this.#policy, claim, failure)
         }
         const backoffMs = this.#retry.backoffMs(attempt, random())
-        await sleep(clock, backoffMs, { signal: claim.draining, pacing: true }).catch(ignore)
+        // A test clock that skipped the waits of an endless retry would never come to rest.
+        const pacing = this.#retry.maxAttempts < Infinity
+        await sleep(clock, backoffMs, { signal: claim.draining, pacing }).catch(ignore)
       }
     }
     return false

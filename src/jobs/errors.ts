@@ -1,5 +1,5 @@
 import { MillraceError, messageOf } from '../base/errors.js'
-import { duration, show } from '../base/options.js'
+import { duration, onlyKnown, show } from '../base/options.js'
 import { BrokerError } from '../retry/failures.js'
 import type { Rejection } from './format/spec.js'
 import type { DeadCause } from './state/details.js'
@@ -119,7 +119,9 @@ export class RetryLater extends MillraceError {
   readonly afterMs: number | undefined
   readonly countAttempt: boolean
 
-  constructor({ afterMs, countAttempt = true, reason, cause }: RetryLaterOptions = {}) {
+  constructor(options: RetryLaterOptions = {}) {
+    onlyKnown('RetryLater', options, ['afterMs', 'countAttempt', 'reason', 'cause'])
+    const { afterMs, countAttempt = true, reason, cause } = options
     const why = reason ?? (cause === undefined ? 'The handler asked for a later try' : messageOf(cause))
     super('RETRY_LATER', why, { cause })
     this.afterMs = afterMs === undefined ? undefined : duration('afterMs', afterMs)

@@ -95,17 +95,17 @@ export class Jobs {
 
   /** Resolves once the job is stored. Throws `JobRejected` if it is refused, or `EnqueueFailed`. */
   enqueue(request: JobRequest, options?: Cancellable): Promise<Enqueued> {
-    return this.#call(() => this.#enqueuer.one(request, options?.signal))
+    return this.#call(() => this.#enqueuer.one(request, options))
   }
 
   /** Answers for each request, in order. One refusal does not stop the others. */
   enqueueBatch(requests: readonly JobRequest[], options?: Cancellable): Promise<EnqueueResult[]> {
-    return this.#call(() => this.#enqueuer.batch(requests, options?.signal))
+    return this.#call(() => this.#enqueuer.batch(requests, options))
   }
 
   /** Stores all or none, across queues. `JobRejected` lists each refusal with its index. */
   enqueueAtomic(requests: readonly JobRequest[], options?: Cancellable): Promise<Enqueued[]> {
-    return this.#call(() => this.#enqueuer.atomic(requests, options?.signal))
+    return this.#call(() => this.#enqueuer.atomic(requests, options))
   }
 
   /** It runs at once. */

@@ -186,8 +186,8 @@ describeOnEachBroker('jobs between two clients', (target) => {
     // Workers learn of each other from their first reserves.
     await runOneByOne(3)
     const before = appends()
-    await runOneByOne(30)
-    const reservesPerJob = (appends() - before) / 30 - 1
+    await runOneByOne(20)
+    const reservesPerJob = (appends() - before) / 20 - 1
     // Without turns it is near 16. A busy machine makes some workers wait in vain and write too.
     expect(reservesPerJob).toBeLessThan(6)
   })

@@ -245,6 +245,15 @@ describe('rejections', () => {
     expect(await jobs.counts()).toEqual(NO_JOBS)
   })
 
+  test("a job's options in the place of the call's", async () => {
+    const { jobs } = await virtualJobs()
+    expect(await failureOf(jobs.enqueue(job(), { delayMs: HOUR }))).toMatchObject({ option: 'delayMs' })
+    expect(await failureOf(jobs.enqueueAtomic([job()], { priority: 9 }))).toMatchObject({
+      option: 'priority',
+    })
+    expect(await jobs.counts()).toEqual(NO_JOBS)
+  })
+
   test('what is exactly at the limits is taken', async () => {
     const { jobs, add } = await virtualJobs()
     const fields = { queue: 'q'.repeat(255), data: new Uint8Array(2 ** 20), encoding: 'raw' }

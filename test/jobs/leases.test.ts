@@ -125,11 +125,12 @@ describe('a lease', () => {
     expect(await story(id)).toEqual(['enqueued', 'leased', 'completed'])
   })
 
-  test('is kept when its result cannot be stored', async () => {
+  test('is kept when its result cannot be stored, or its error is given in place of options', async () => {
     const { add, take, stateOf } = await virtualJobs()
     const id = await add()
     const [leased] = await take()
     expect(await failureOf(leased.ack(1n))).toMatchObject({ option: 'result' })
+    expect((await failureOf(leased.nack(new Error('boom')))).message).toContain('{ reason: error }')
     expect(await stateOf(id)).toBe('leased')
   })
 

@@ -140,6 +140,11 @@ describe('retries', () => {
     expect([attempts, await stateOf(id)]).toEqual([expected, state])
   })
 
+  test('RetryLater refuses a delay that it would not use', () => {
+    for (const options of [5000, { delayMs: 5000 }])
+      expect(() => new RetryLater(options)).toThrow(/RetryLater/)
+  })
+
   test('PermanentFailure dead-letters at once, and is logged if nobody listens', async () => {
     const { jobs, add, settle, logger } = await virtualJobs()
     jobs.worker({
@@ -266,6 +271,20 @@ describe('trouble', () => {
     await settle()
     expect(worker.events).toEqual(['completed 1', 'completed 2'])
     expect(logger.lines.error).toEqual(range(2).map(() => 'A listener threw: boom'))
+  })
+
+  test('when its log is deleted it reports that and stops, and so does whoever waits', async () => {
+    const { client, jobs, add, take, work, settle } = await virtualJobs()
+    const errors = []
+    work(() => {}).on('error', ({ failure }) => errors.push(failure))
+    const waits = [jobs.result(await add(1, { delayMs: DAY })), take({ waitMs: DAY })].map(failureOf)
+    await settle()
+    await client.deleteTopic('millrace.jobs.default')
+    await settle()
+    expect([errors, await Promise.all(waits)]).toMatchObject([
+      ['not-found'],
+      range(2).map(() => ({ failure: 'not-found' })),
+    ])
   })
 
   test.for(range(4).flatMap((skip) => ['append', 'read'].map((operation) => [operation, skip])))(

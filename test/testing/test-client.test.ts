@@ -127,6 +127,24 @@ describe('time', () => {
     expect(ends).toEqual([20])
   })
 
+  test.for([
+    [3, [0, 0, 0]],
+    [Infinity, [0, 1000, 2000]],
+  ])(
+    "the backoff of a consumer's %d attempts is skipped unless they are endless",
+    async ([maxAttempts, times]) => {
+      const { topic, send, advance, elapsed } = await withTopic()
+      const tries = []
+      const retry = { maxAttempts, initialBackoffMs: 1000, maxBackoffMs: 1000, jitter: false }
+      void topic
+        .consumer({ group: 'g' })
+        .run(() => Promise.reject(tries.push(elapsed())), { retry, onFailure: 'skip' })
+      await send([1])
+      await advance(2500)
+      expect(tries).toEqual(times)
+    },
+  )
+
   test('a handler may advance it', async () => {
     const { jobs, add, work, advance, elapsed } = await virtualJobs()
     work(() => advance(HOUR).then(elapsed))

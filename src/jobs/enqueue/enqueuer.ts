@@ -1,6 +1,6 @@
 import { InvalidOption, messageOf } from '../../base/errors.js'
-import { show } from '../../base/options.js'
-import { abortable, throwIfCancelled } from '../../base/waiting.js'
+import { onlyKnown, show } from '../../base/options.js'
+import { abortable, type Cancellable, throwIfCancelled } from '../../base/waiting.js'
 import { BrokerError, isTransient } from '../../retry/failures.js'
 import { type Enqueued, EnqueueFailed, type EnqueueResult, JobRejected } from '../errors.js'
 import type { Run } from '../format/ops.js'
@@ -30,13 +30,14 @@ export class Enqueuer {
     this.#isStrict = isStrict
   }
 
-  async one(request: JobRequest, signal: AbortSignal | undefined): Promise<Enqueued> {
-    const result = (await this.batch([request], signal))[0] as EnqueueResult
+  async one(request: JobRequest, options: Cancellable | undefined): Promise<Enqueued> {
+    const result = (await this.batch([request], options))[0] as EnqueueResult
     if (!result.ok) throw new JobRejected([{ index: 0, rejection: result.rejection }])
     return { id: result.id, deduplicated: result.deduplicated }
   }
 
-  async batch(given: readonly JobRequest[], signal: AbortSignal | undefined): Promise<EnqueueResult[]> {
+  async batch(given: readonly JobRequest[], options: Cancellable | undefined): Promise<EnqueueResult[]> {
+    const signal = signalOf(options)
     const requests = copyOf(given)
     const results: EnqueueResult[] = []
     for (let start = 0; start < requests.length; start += SLICE.jobs) {
@@ -57,7 +58,8 @@ export class Enqueuer {
     return results
   }
 
-  async atomic(given: readonly JobRequest[], signal: AbortSignal | undefined): Promise<Enqueued[]> {
+  async atomic(given: readonly JobRequest[], options: Cancellable | undefined): Promise<Enqueued[]> {
+    const signal = signalOf(options)
     const requests = copyOf(given)
     const refuseWhole = (actual: number, limit: number, unit: string): void => {
       const rejection = overLimit('BatchTooLarge', 'the atomic batch', actual, limit, unit)
@@ -199,6 +201,12 @@ function enqueueFailure(error: unknown, ids: readonly string[], settled: readonl
     [],
     settled,
   )
+}
+
+/** A job's options are easily put here, where they would do nothing. */
+function signalOf(options: Cancellable | undefined): AbortSignal | undefined {
+  if (options !== undefined) onlyKnown("an enqueue's second argument", options, ['signal'])
+  return options?.signal
 }
 
 function copyOf(requests: readonly JobRequest[]): JobRequest[] {

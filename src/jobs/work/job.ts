@@ -98,6 +98,7 @@ export class LeasedJob extends RunningJob implements ReservedJob {
   }
 
   async nack(options: NackOptions = {}): Promise<void> {
+    if (options instanceof Error) throw new InvalidOption('nack()', 'takes an error as { reason: error }')
     onlyKnown('nack()', options, ['reason', 'retry', 'signal'])
     const { reason = 'No reason was given', retry = 'default' } = options
     if (typeof retry === 'object') span('retry.afterMs', retry?.afterMs)
