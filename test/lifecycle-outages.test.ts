@@ -1,8 +1,7 @@
-import Database from 'better-sqlite3'
-import { expect, onTestFinished, test } from 'vitest'
+import { expect, test } from 'vitest'
 import { range } from './consumer/set-up.js'
+import { breakable } from './support/breakable.js'
 import { describeOnEachBroker } from './support/each-broker.js'
-import { LOOPBACK, startProxy } from './support/network.js'
 import { startSource } from './support/processes.js'
 
 // It listens for no errors, so one that escaped would end it.
@@ -16,24 +15,6 @@ const SERVICE = `
   for await (const line of createInterface({ input: process.stdin })) await producer.send({ value: Number(line) })
   await client.close({ timeoutMs: 300 }).catch(({ failed }) => console.log('undelivered', failed[0].value))
   await run`
-
-/** A URL whose broker can really be taken away: a file by locking it, a server behind a proxy. */
-async function breakable(target, skip) {
-  const url = new URL(await target.freshUrl())
-  if (url.protocol === 'file:') {
-    const blocker = new Database(url.pathname)
-    onTestFinished(() => blocker.close())
-    const lock = () => blocker.exec('BEGIN IMMEDIATE')
-    return { url: url.href, refuse: lock, stall: lock, resume: () => blocker.exec('ROLLBACK') }
-  }
-  if (url.hostname !== LOOPBACK || process.env.REDIS_DEPLOYMENT || process.env.IGGY_URL) {
-    skip('the proxy needs a single server that the tests started')
-  }
-  const proxy = await startProxy(Number(url.port))
-  onTestFinished(proxy.close)
-  url.port = proxy.port
-  return { ...proxy, url: url.href }
-}
 
 describeOnEachBroker('a service whose broker really goes away', (target) => {
   async function start(skip) {

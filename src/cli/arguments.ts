@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander'
+import { UNITS_MS } from '../base/durations.js'
 import type { Position } from '../index.js'
-import { UNITS_MS } from './text.js'
 
 const BYTE_UNITS = { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 }
 const ZONED_TIME = /^(\d{4}-\d\d-\d\d)T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)$/

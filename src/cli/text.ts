@@ -1,8 +1,8 @@
+import { showDuration } from '../base/durations.js'
+
 /** Control characters, line separators, and the marks that reorder text. */
 const UNPRINTABLE = /[^\P{Cc}\t]|[\u2028\u2029\p{Bidi_Control}]/gu
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r' }
-
-export const UNITS_MS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const
 
 /** Makes text inert on a terminal. The escapes are JSON's, so one line of JSON keeps its meaning. */
 export function printable(text: string): string {
@@ -27,21 +27,10 @@ export function count(value: number, noun: string): string {
   return `${number(value)} ${noun}${value === 1 ? '' : 's'}`
 }
 
-/** In its two largest units, as in "3h 20m". */
-export function duration(ms: number): string {
-  if (ms < 1000) return `${Math.round(ms)}ms`
-  if (ms < 60_000) return `${Math.floor(ms / 100) / 10}s`
-  const units = Object.entries(UNITS_MS)
-  const index = units.findIndex(([, size]) => ms >= size)
-  const [[unit, size], [nextUnit, nextSize]] = units.slice(index) as [[string, number], [string, number]]
-  const rest = Math.floor((ms % size) / nextSize)
-  return `${Math.floor(ms / size)}${unit}${rest > 0 ? ` ${rest}${nextUnit}` : ''}`
-}
-
 export function relative(at: number, now: number): string {
   const distance = Math.abs(at - now)
   if (distance < 1000) return 'now'
-  const span = duration(distance - (distance % 1000))
+  const span = showDuration(distance - (distance % 1000))
   return at < now ? `${span} ago` : `in ${span}`
 }
 

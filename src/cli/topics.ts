@@ -1,11 +1,12 @@
 import type { Command } from 'commander'
+import { showDuration } from '../base/durations.js'
 import type { TopicInfo } from '../index.js'
 import { parseDuration, parsePositive, parseSize } from './arguments.js'
 import { CommandFailed, written } from './failures.js'
 import { lagsOf } from './groups.js'
 import { guardJobLogTopic, isJobLogTopic, type Session } from './session.js'
 import { fields, section, table } from './table.js'
-import { count, duration, number, size } from './text.js'
+import { count, number, size } from './text.js'
 
 interface CreateOptions {
   readonly partitions?: number
@@ -112,6 +113,6 @@ async function summarise(session: Session, name: string): Promise<Summary> {
 }
 
 function retentionOf({ retentionMs, retentionBytes }: TopicInfo): string {
-  const limits = [retentionMs && duration(retentionMs), retentionBytes && size(retentionBytes)]
+  const limits = [retentionMs && showDuration(retentionMs), retentionBytes && size(retentionBytes)]
   return limits.filter(Boolean).join(' or ') || 'unlimited'
 }

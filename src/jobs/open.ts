@@ -18,10 +18,15 @@ export interface JobsOptions extends Cancellable {
   readonly snapshotEveryBytes?: number | undefined
 }
 
+interface Shared {
+  readonly log: JobLog
+  readonly results: Results
+}
+
 /** A client's job logs. Each is opened once, so that all its users share one replica. */
 export class JobLogs {
   readonly #link: Link
-  readonly #open = new Map<string, Promise<{ log: JobLog; results: Results }>>()
+  readonly #open = new Map<string, Promise<Shared>>()
 
   constructor(link: Link) {
     this.#link = link
@@ -42,14 +47,18 @@ export class JobLogs {
       options.snapshotEveryBytes ?? 16 * 2 ** 20,
       1024,
     )
-    this.#link.assertOpen()
-    let opening = this.#open.get(name)
-    if (!opening) {
-      opening = JobLog.open(this.#link, name, create).then((log) => ({ log, results: new Results(log) }))
-      this.#open.set(name, opening)
-      opening.catch(() => this.#open.delete(name))
-    }
-    const { log, results } = await abortable(opening, options.signal)
+    const { log, results } = await abortable(this.#shared(name, create), options.signal)
     return new Jobs(log, results, { strict, snapshotEveryBytes })
+  }
+
+  #shared(name: string, create: boolean): Promise<Shared> {
+    this.#link.assertOpen()
+    const earlier = this.#open.get(name)
+    // Another caller's failure is not ours: it may have declined to create what we would.
+    if (earlier) return earlier.catch(() => this.#shared(name, create))
+    const opening = JobLog.open(this.#link, name, create).then((log) => ({ log, results: new Results(log) }))
+    this.#open.set(name, opening)
+    opening.catch(() => this.#open.delete(name))
+    return opening
   }
 }

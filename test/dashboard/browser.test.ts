@@ -112,7 +112,7 @@ describe.skipIf(!hasChromium)('the dashboard in Chromium', () => {
     await click('link', 'emails')
     await see('The queue is paused')
     await click('button', 'Resume emails')
-    await see('No worker was seen')
+    await see('No worker is taking')
     expect(await jobs.queues()).toMatchObject([{ paused: false }])
   })
 

@@ -406,4 +406,17 @@ describe('history and explain', () => {
     await take({ maxJobs: 1 })
     expect((await jobs.explain('q')).holds).toMatchObject([{ kind, jobs: 2 }])
   })
+
+  test('explain tells a worker that has stopped from one that is busy for long', async () => {
+    const { jobs, take, advance } = await virtualJobs()
+    await jobs.enqueueBatch([job(1), job(2)])
+    const [running] = await jobs.reserve({ queues: ['q'], leaseMs: DAY })
+    await advance(DAY / 2)
+    expect((await jobs.explain('q')).holds).toMatchObject([{ kind: 'workers-busy', jobs: 1 }])
+    await running.ack()
+    expect((await jobs.explain('q')).holds).toMatchObject([{ kind: 'no-worker', jobs: 1 }])
+    await take()
+    await jobs.pause('q')
+    expect((await jobs.explain('q')).holds).toMatchObject([{ kind: 'paused', jobs: 0 }])
+  })
 })

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest'
+import { breakable } from '../support/breakable.js'
 import { openClient } from '../support/clients.js'
 import { describeOnEachBroker } from '../support/each-broker.js'
 import { startSource } from '../support/processes.js'
-import { breakable } from './breakable.js'
 import { job, realJobs } from './set-up.js'
 
 // It listens for no errors, so one that escaped would end it.

@@ -1,8 +1,9 @@
 import type { Command } from 'commander'
+import { showDuration } from '../../base/durations.js'
 import { notFound, written } from '../failures.js'
 import type { Session } from '../session.js'
 import { table } from '../table.js'
-import { duration, relative, time } from '../text.js'
+import { relative, time } from '../text.js'
 import { openJobs } from './open.js'
 
 export function addSchedules(jobs: Command, session: Session): void {
@@ -21,7 +22,8 @@ async function list(session: Session): Promise<void> {
   const now = Date.now()
   const lines = table(schedules, {
     schedule: ({ name }) => name,
-    timing: ({ cron, timeZone, everyMs }) => (everyMs ? `every ${duration(everyMs)}` : `${cron} ${timeZone}`),
+    timing: ({ cron, timeZone, everyMs }) =>
+      everyMs ? `every ${showDuration(everyMs)}` : `${cron} ${timeZone}`,
     queue: ({ job }) => job.queue,
     type: ({ job }) => job.type,
     last: ({ lastTickAt }) => (lastTickAt === undefined ? undefined : relative(lastTickAt, now)),

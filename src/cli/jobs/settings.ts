@@ -1,7 +1,8 @@
 import { InvalidArgumentError } from 'commander'
+import { showDuration } from '../../base/durations.js'
 import type { Backoff, QueueChanges, QueueSettings, RateLimit, Throttle } from '../../index.js'
 import { parseCount, parseDuration, parseNames, parsePositive, parseSize } from '../arguments.js'
-import { duration, number, size } from '../text.js'
+import { number, size } from '../text.js'
 
 /** How one kind of value is typed and shown. */
 interface Kind<Value = unknown> {
@@ -13,7 +14,7 @@ interface Kind<Value = unknown> {
 const COUNT: Kind<number> = { placeholder: 'count', parse: parseCount, show: number }
 const POSITIVE: Kind<number> = { ...COUNT, parse: parsePositive }
 const PRIORITY: Kind<number> = { ...COUNT, placeholder: '0-9' }
-const DURATION: Kind<number> = { placeholder: 'duration', parse: parseDuration, show: duration }
+const DURATION: Kind<number> = { placeholder: 'duration', parse: parseDuration, show: showDuration }
 const SIZE: Kind<number> = { placeholder: 'size', parse: parseSize, show: size }
 
 const NAMES: Kind<readonly string[]> = {
@@ -38,7 +39,7 @@ const RATE: Kind<RateLimit> = {
     if (max) return { max: parsePositive(max), perMs: parseDuration(`${amount || 1}${unit}`) }
     throw new InvalidArgumentError('Give a rate such as 100/s or 500/10m.')
   },
-  show: ({ max, perMs }) => `${number(max)} per ${duration(perMs)}`,
+  show: ({ max, perMs }) => `${number(max)} per ${showDuration(perMs)}`,
 }
 
 const BACKOFF: Kind<Backoff> = {
@@ -51,9 +52,9 @@ const BACKOFF: Kind<Backoff> = {
     throw new InvalidArgumentError('Give the shorter delay first, as in 1s..1h.')
   },
   show(backoff) {
-    if ('length' in backoff) return backoff.map(duration).join(', ')
+    if ('length' in backoff) return backoff.map(showDuration).join(', ')
     const { initialBackoffMs = 1000, maxBackoffMs = 3_600_000, multiplier = 2 } = backoff
-    return `${duration(initialBackoffMs)} to ${duration(maxBackoffMs)}, growing ${multiplier}-fold`
+    return `${showDuration(initialBackoffMs)} to ${showDuration(maxBackoffMs)}, growing ${multiplier}-fold`
   },
 }
 

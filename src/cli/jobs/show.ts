@@ -1,9 +1,10 @@
 import type { Command } from 'commander'
+import { showDuration } from '../../base/durations.js'
 import { type JobEvent, type JobInfo, JobNotFound, type StoredError } from '../../index.js'
 import { toJson } from '../output.js'
 import type { Session } from '../session.js'
 import { columns, fields, section } from '../table.js'
-import { clip, count, duration, firstOf, relative, size, time } from '../text.js'
+import { clip, count, firstOf, relative, size, time } from '../text.js'
 import { openJobs } from './open.js'
 import { DEAD_CAUSES, standingOf } from './wording.js'
 
@@ -31,7 +32,7 @@ function describe(job: JobInfo, history: readonly JobEvent[], now: number): stri
   const standing = job.cause ? DEAD_CAUSES[job.cause] : standingOf(job, now)
   const events = history.map((event, index) => [
     time(event.at),
-    index === 0 ? '' : `+${duration(Math.max(0, event.at - (history[index - 1] as JobEvent).at))}`,
+    index === 0 ? '' : `+${showDuration(Math.max(0, event.at - (history[index - 1] as JobEvent).at))}`,
     event.type,
     detailOf(event),
   ])
@@ -70,7 +71,7 @@ function detailOf(event: JobEvent): string {
     case 'failed':
       return event.retryAt === undefined
         ? event.error
-        : `${event.error} (next try after ${duration(Math.max(0, event.retryAt - event.at))})`
+        : `${event.error} (next try after ${showDuration(Math.max(0, event.retryAt - event.at))})`
     case 'lease-expired':
       return `attempt ${event.attempt} got no answer from its worker`
     case 'released':

@@ -1,8 +1,9 @@
 import type { Command } from 'commander'
+import { showDuration } from '../../base/durations.js'
 import type { Explanation, Hold } from '../../index.js'
 import type { Session } from '../session.js'
 import { columns, section, table } from '../table.js'
-import { clip, count, duration, relative } from '../text.js'
+import { clip, count, relative } from '../text.js'
 import { findQueue, jobsCommand, openJobs } from './open.js'
 import { COUNT_COLUMNS, waitingIn } from './queues.js'
 
@@ -23,7 +24,7 @@ export function addWhy(jobs: Command, session: Session): void {
 function describe(why: Explanation, log: string, now: number): string[] {
   const { name, topErrors, topKeys, workers, counts } = why
   const causes = holdsOf(why).flatMap((hold) => [
-    [hold.jobs, `${readable(hold.message)}.`],
+    [hold.jobs, `${hold.message}.`],
     ['', `→ ${remedyFor(hold, why, log)}`],
   ])
   const errors = table(topErrors, {
@@ -53,22 +54,18 @@ function describe(why: Explanation, log: string, now: number): string[] {
   ]
 }
 
-/** The largest first. A pause leads, even if no job is ready, since nothing else matters while it lasts. */
-function holdsOf({ holds, paused, counts }: Explanation): Hold[] {
-  const others = holds.filter(({ kind }) => kind !== 'paused').sort((a, b) => b.jobs - a.jobs)
-  return paused ? [{ kind: 'paused', jobs: counts.ready, message: 'The queue is paused' }, ...others] : others
+/** The largest first, but a pause leads, since nothing else matters while it lasts. */
+function holdsOf({ holds }: Explanation): Hold[] {
+  return holds.toSorted(
+    (a, b) => Number(b.kind === 'paused') - Number(a.kind === 'paused') || b.jobs - a.jobs,
+  )
 }
 
 function headline(why: Explanation): string {
   const waiting = waitingIn(why)
-  const oldest = why.oldestWaitMs >= 1000 ? `, the oldest for ${duration(why.oldestWaitMs)}` : ''
+  const oldest = why.oldestWaitMs >= 1000 ? `, the oldest for ${showDuration(why.oldestWaitMs)}` : ''
   const backlog = waiting === 0 ? 'no jobs waiting' : `${count(waiting, 'job')} waiting${oldest}`
   return `"${why.name}" ${why.paused ? 'is paused and ' : ''}has ${backlog}.`
-}
-
-/** The library speaks in milliseconds. */
-function readable(message: string): string {
-  return message.replace(/(?<= in )(\d+) ms\b/, (_, ms) => duration(Number(ms)))
 }
 
 function remedyFor({ kind }: Hold, { name, settings }: Explanation, log: string): string {

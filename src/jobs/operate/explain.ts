@@ -1,12 +1,9 @@
-import { show } from '../../base/options.js'
 import { DEFAULT_SETTINGS, type QueueSettings } from '../format/settings.js'
-import { slotsOf } from '../state/containers.js'
 import { Place } from '../state/job-table.js'
 import type { Queue } from '../state/queue.js'
+import { type Hold, holdsOn } from './holds.js'
 
 const TOP = 5
-/** A worker that has written nothing for this long while jobs wait is taken to be gone. */
-const SILENCE_MS = 60_000
 
 export interface JobCounts {
   readonly ready: number
@@ -29,24 +26,6 @@ export interface QueueInfo {
     readonly dead: number
   }
   readonly settings: QueueSettings
-}
-
-/** One thing that keeps jobs from running. */
-export interface Hold {
-  readonly kind:
-    | 'paused'
-    | 'concurrency'
-    | 'rate-limit'
-    | 'no-worker'
-    | 'workers-busy'
-    | 'key-limit'
-    | 'dead-key'
-    | 'ordering-key'
-    | 'dependencies'
-    | 'scheduled'
-  readonly jobs: number
-  /** The same in words. */
-  readonly message: string
 }
 
 export interface Explanation extends QueueInfo {
@@ -99,7 +78,7 @@ export function explain(name: string, queue: Queue | undefined, now: number): Ex
   return {
     ...info,
     oldestWaitMs: Math.max(0, now - oldestDueAt(queue)),
-    holds: [...holdsOnReady(queue, now), ...holdsOnOthers(queue, now)].filter(({ jobs }) => jobs > 0),
+    holds: holdsOn(queue, now),
     topKeys: topKeys(queue),
     topErrors: topErrors(queue),
     workers: workers.sort((a, b) => b.lastSeenAt - a.lastSeenAt),
@@ -112,79 +91,6 @@ function oldestDueAt(queue: Queue): number {
   for (const lane of queue.lanes.values()) oldest = Math.min(oldest, lane.firstTime)
   for (const { held } of queue.keyLimits.gates.values()) oldest = Math.min(oldest, held.oldestTime)
   return oldest
-}
-
-function holdsOnReady(queue: Queue, now: number): Hold[] {
-  const jobs = queue.sizes[Place.ready]
-  const { concurrency = Infinity, rateLimit } = queue.settings
-  if (queue.paused) return [{ kind: 'paused', jobs, message: 'The queue is paused' }]
-  if (queue.leased.size >= concurrency) {
-    return [{ kind: 'concurrency', jobs, message: `The queue's concurrency of ${concurrency} is in use` }]
-  }
-  if (queue.room === 0) {
-    return [
-      {
-        kind: 'rate-limit',
-        jobs,
-        message: `The queue's rate of ${rateLimit?.max} in ${rateLimit?.perMs} ms is used up`,
-      },
-    ]
-  }
-  const present = [...queue.workers.values()].filter(({ seenAt }) => now - seenAt < SILENCE_MS)
-  const unserved = [...queue.lines].filter(
-    ([type]) => !present.some(({ types }) => types?.includes(type) ?? true),
-  )
-  const unservedJobs = unserved.reduce((sum, [, line]) => sum + line.size, 0)
-  const types = show(unserved.map(([type]) => type).sort())
-  return [
-    {
-      kind: 'no-worker',
-      jobs: unservedJobs,
-      message: `No worker was seen in the last minute for the types ${types}`,
-    },
-    {
-      kind: 'workers-busy',
-      jobs: jobs - unservedJobs,
-      message: 'Workers were seen lately, but none has had a free slot for these',
-    },
-  ]
-}
-
-function holdsOnOthers(queue: Queue, now: number): Hold[] {
-  const { sizes, state, scheduled } = queue
-  let behindDead = 0
-  for (const slot of queue.settings.deadBlocksKey ? slotsOf(queue.dead) : []) {
-    if (state.jobs.attachment(slot)?.holdsKey)
-      behindDead += queue.lanes.get(state.profileOf(slot).orderingKey as string)?.size ?? 0
-  }
-  const inMs = Math.max(0, Math.round(scheduled.firstTime - now))
-  return [
-    {
-      kind: 'dead-key',
-      jobs: behindDead,
-      message: 'A dead job blocks their ordering key. Replay or discard it',
-    },
-    {
-      kind: 'key-limit',
-      jobs: sizes[Place.throttled],
-      message: 'Their key is at its concurrency or rate limit',
-    },
-    {
-      kind: 'ordering-key',
-      jobs: sizes[Place.behindKey] - behindDead,
-      message: 'An earlier job holds their ordering key',
-    },
-    {
-      kind: 'dependencies',
-      jobs: sizes[Place.awaitingParents],
-      message: 'Jobs that they depend on have not completed',
-    },
-    {
-      kind: 'scheduled',
-      jobs: scheduled.size,
-      message: `They are delayed or backing off. The first is due in ${inMs} ms`,
-    },
-  ]
 }
 
 function topKeys({ lanes, keyLimits: { gates } }: Queue): Explanation['topKeys'] {

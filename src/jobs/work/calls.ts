@@ -6,12 +6,12 @@ import { SchemaMismatch, validate } from '../../topic/codecs.js'
 import { PermanentFailure } from '../errors.js'
 import type { JobLog } from '../log/job-log.js'
 import { traceHandler } from '../telemetry.js'
-import type { BatchHandler, Handling, JobHandler, Routes } from './handlers.js'
+import type { BatchHandler, HandlerParts, JobHandler, Routes } from './handlers.js'
 import type { Held, Holdings } from './holdings.js'
 
 /** One call of a handler: one job, or a batch of one queue and type. */
 export interface Call {
-  readonly handling: Handling['parts']
+  readonly handling: HandlerParts
   readonly members: Held[]
 }
 
@@ -119,7 +119,7 @@ export class Caller {
     return undefined
   }
 
-  async #parse(schema: NonNullable<Handling['parts']['schema']>, held: Held): Promise<void> {
+  async #parse(schema: NonNullable<HandlerParts['schema']>, held: Held): Promise<void> {
     try {
       held.job.payload = await validate(schema, held.job.payload)
     } catch (cause) {

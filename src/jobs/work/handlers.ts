@@ -22,22 +22,25 @@ export interface BatchHandlerOptions {
   readonly maxJobs: number
 }
 
-/** A handler and what a worker needs to know to call it. Made by a job definition or by `batchHandler`. */
+/** A handler and what a worker needs to know to call it. */
+export interface HandlerParts {
+  readonly run: JobHandler<never> | BatchHandler<never>
+  /** Present for a batch handler. */
+  readonly batchSize?: number | undefined
+  readonly queue?: string
+  readonly type?: string
+  readonly schema?: StandardSchemaV1 | undefined
+}
+
+/** For a worker's `handlers`. Made by a job definition or by `batchHandler`. */
 export class Handling {
   /** @internal */
-  readonly parts: {
-    readonly run: JobHandler<never> | BatchHandler<never>
-    /** Present for a batch handler. */
-    readonly batchSize?: number | undefined
-    readonly queue?: string
-    readonly type?: string
-    readonly schema?: StandardSchemaV1 | undefined
-  }
+  readonly parts: HandlerParts
   // Makes the type nominal, so that no other object passes for one.
   declare private readonly brand: never
 
   /** @internal */
-  constructor(parts: Handling['parts']) {
+  constructor(parts: HandlerParts) {
     callable('handler', parts.run)
     this.parts = parts
   }
@@ -61,7 +64,7 @@ export type Handlers = Readonly<Record<string, LooseHandler | Handling>> | reado
 /** Which handler takes which job. */
 export class Routes {
   readonly wants: Want[]
-  readonly #byQueue = new Map<string, Map<string, Handling['parts']>>()
+  readonly #byQueue = new Map<string, Map<string, HandlerParts>>()
 
   constructor(handlers: Handlers, queues: readonly string[] | undefined) {
     if (typeof handlers !== 'object' || handlers === null || Object.keys(handlers).length === 0) {
@@ -92,11 +95,11 @@ export class Routes {
   }
 
   /** A worker is only given the types that it asked for. */
-  for({ queue, type }: { queue: string; type: string }): Handling['parts'] {
-    return this.#byQueue.get(queue)?.get(type) as Handling['parts']
+  for({ queue, type }: { queue: string; type: string }): HandlerParts {
+    return this.#byQueue.get(queue)?.get(type) as HandlerParts
   }
 
-  #add(queue: string, type: string, parts: Handling['parts']): void {
+  #add(queue: string, type: string, parts: HandlerParts): void {
     const byType = this.#byQueue.get(queue) ?? new Map()
     if (byType.has(type))
       throw new InvalidOption('handlers', `has two for type ${show(type)} of queue ${show(queue)}`)

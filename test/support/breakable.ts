@@ -1,6 +1,6 @@
 import Database from 'better-sqlite3'
 import { onTestFinished } from 'vitest'
-import { LOOPBACK, startProxy } from '../support/network.js'
+import { LOOPBACK, startProxy } from './network.js'
 
 /** A URL whose broker can really be taken away: a file by locking it, a server behind a proxy. */
 export async function breakable(target, skip) {
