@@ -347,6 +347,13 @@ describe('debounce', () => {
     await running.ack()
     expect(payloadsOf(await take())).toEqual([3])
   })
+
+  test('a replacement takes no more room under maxDepth, even within one batch', async () => {
+    const { jobs, take } = await virtualJobs({ maxDepth: 1 })
+    const answers = await jobs.enqueueBatch(['k', 'k', 'other'].map((key, n) => job(n, { debounceKey: key })))
+    expect(answers.map(({ rejection }) => rejection?.kind)).toEqual([undefined, undefined, 'QueueFull'])
+    expect(payloadsOf(await take())).toEqual([1])
+  })
 })
 
 describe('history and explain', () => {

@@ -12,6 +12,10 @@ function isBridged(state: JobState, source: string, [timestamp, offset]: readonl
   return timestamp < lastTimestamp || (timestamp === lastTimestamp && offset <= lastOffset)
 }
 
+function scoped(queue: string, key: string): string {
+  return `${queue.length}:${queue}${key}`
+}
+
 /** Decides about each job of a conditional enqueue as if those before it were stored. It changes nothing. */
 export class Judgement {
   readonly accepted: [index: number, run: Run][] = []
@@ -22,6 +26,7 @@ export class Judgement {
   readonly #ids = new Map<string, string>()
   readonly #keys = new Map<string, string>()
   readonly #added = new Map<string, number>()
+  readonly #debounced = new Set<string>()
 
   constructor(state: JobState, { runs, source }: Op<'enqueue'>) {
     this.#state = state
@@ -45,7 +50,7 @@ export class Judgement {
     // Jobs with keys may be repeated for longer than their writer is remembered.
     if (this.#state.jobs.slotOf(id) !== NONE) return undefined
     const { queue, idempotencyKey } = spec
-    const key = idempotencyKey === undefined ? undefined : `${queue.length}:${queue}${idempotencyKey}`
+    const key = idempotencyKey === undefined ? undefined : scoped(queue, idempotencyKey)
     const duplicateOf =
       key &&
       (this.#keys.get(key) ??
@@ -78,6 +83,8 @@ export class Judgement {
     const queue = this.#state.queues.get(name)
     const limit = queue?.settings.maxDepth
     if (!queue || limit === undefined || replaceable(queue, debounceKey) !== undefined) return undefined
+    const key = debounceKey === undefined ? undefined : scoped(name, debounceKey)
+    if (key && this.#debounced.has(key)) return undefined
     const added = this.#added.get(name) ?? 0
     const actual = queue.depth + added
     if (actual >= limit) {
@@ -85,6 +92,7 @@ export class Judgement {
       return { kind: 'QueueFull', message, field: 'queue', limit, actual }
     }
     this.#added.set(name, added + 1)
+    if (key) this.#debounced.add(key)
     return undefined
   }
 }
