@@ -183,6 +183,8 @@ describe('settings', () => {
     [{ concurrency: 0 }, 'concurrency'],
     [{ rateLimit: { max: 1 } }, 'rateLimit.perMs'],
     [{ backoff: [] }, 'backoff'],
+    [{ backoff: { initialBackoffMs: 2000, maxBackoffMs: 1000 } }, 'maxBackoffMs, which is 1000'],
+    [{ backoff: { initialBackoffMs: 2 * HOUR } }, 'maxBackoffMs, which is 3600000'],
     [{ maxPayloadBytes: 2 ** 21 }, 'maxPayloadBytes'],
   ])('%j is refused', async ([changes, option]) => {
     const { jobs } = await virtualJobs()

@@ -1,6 +1,7 @@
 import { InvalidArgumentError } from 'commander'
 import { showDuration } from '../../base/durations.js'
 import type { Backoff, QueueChanges, QueueSettings, RateLimit, Throttle } from '../../index.js'
+import { DEFAULT_BACKOFF } from '../../jobs/format/settings.js'
 import { parseCount, parseDuration, parseNames, parsePositive, parseSize } from '../arguments.js'
 import { number, size } from '../text.js'
 
@@ -53,7 +54,7 @@ const BACKOFF: Kind<Backoff> = {
   },
   show(backoff) {
     if ('length' in backoff) return backoff.map(showDuration).join(', ')
-    const { initialBackoffMs = 1000, maxBackoffMs = 3_600_000, multiplier = 2 } = backoff
+    const { initialBackoffMs, maxBackoffMs, multiplier } = { ...DEFAULT_BACKOFF, ...backoff }
     return `${showDuration(initialBackoffMs)} to ${showDuration(maxBackoffMs)}, growing ${multiplier}-fold`
   },
 }

@@ -1,6 +1,7 @@
 import { InvalidOption } from '../../base/errors.js'
 import { duration, onlyKnown, show, wholeNumber } from '../../base/options.js'
 import { RetryPolicy } from '../../retry/policy.js'
+import { DEFAULT_BACKOFF } from '../format/settings.js'
 import type { Backoff } from '../format/spec.js'
 import { JOB_LIMITS } from '../limits.js'
 
@@ -30,10 +31,17 @@ export function checkBackoff(value: unknown): Backoff {
   }
   onlyKnown('backoff', value, ['initialBackoffMs', 'maxBackoffMs', 'multiplier', 'jitter'])
   const backoff = definedOnly(value as Exclude<Backoff, readonly number[]>)
-  const policy = new RetryPolicy(backoff)
+  const policy = new RetryPolicy({ ...DEFAULT_BACKOFF, ...backoff })
   span('initialBackoffMs', policy.initialBackoffMs)
   span('maxBackoffMs', policy.maxBackoffMs)
   if (policy.multiplier === Infinity) throw new InvalidOption('multiplier', 'must be finite')
+  // Otherwise the cap would shorten the very delay that was asked for.
+  if (backoff.initialBackoffMs !== undefined && backoff.initialBackoffMs > policy.maxBackoffMs) {
+    throw new InvalidOption(
+      'initialBackoffMs',
+      `must not exceed maxBackoffMs, which is ${policy.maxBackoffMs}`,
+    )
+  }
   return backoff
 }
 

@@ -57,6 +57,13 @@ export interface QueueChanges extends Changes<Omit<QueueSettings, 'perKey'>> {
   readonly perKey?: Changes<Throttle> | null | undefined
 }
 
+/** For what an exponential backoff leaves out. */
+export const DEFAULT_BACKOFF = Object.freeze({
+  initialBackoffMs: 1000,
+  maxBackoffMs: 3_600_000,
+  multiplier: 2,
+})
+
 /** The state machine reads these, so they can change only with the rules version. */
 export const DEFAULT_SETTINGS: QueueSettings = Object.freeze({
   priority: 5,

@@ -10,7 +10,7 @@ import { readAfter, readHeld } from './reading.js'
 import type { Replica } from './replica.js'
 
 /** How soon another client's `configure` binds this one. */
-const FRESH_MS = 250
+export const FRESH_MS = 250
 const MEND_EVERY_MS = 10_000
 /** More rounds than these mean that others are publishing too, and the last of them will check. */
 const MOST_ROUNDS = 4

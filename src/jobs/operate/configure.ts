@@ -5,6 +5,7 @@ import { checkAttempts, checkBackoff, checkPriority, span } from '../enqueue/che
 import type { EnqueueLimits, QueueChanges, QueueSettings, RateLimit } from '../format/settings.js'
 import { JOB_LIMITS } from '../limits.js'
 import type { JobLog } from '../log/job-log.js'
+import { FRESH_MS } from '../log/published-limits.js'
 import { checkNames } from '../work/reserve.js'
 import { describeQueue } from './explain.js'
 
@@ -38,7 +39,7 @@ const SETTINGS: Checks = {
   allowedEncodings: (value, option) => checkNames(option, value),
 } satisfies Record<Exclude<keyof QueueSettings, 'concurrency' | 'rateLimit'>, Checks[string]>
 
-/** Clients check these against a copy, which they trust for this long. */
+/** Clients check these against a copy, which may be `FRESH_MS` old. */
 const CACHED: (keyof EnqueueLimits)[] = [
   'maxDepth',
   'horizonMs',
@@ -46,7 +47,6 @@ const CACHED: (keyof EnqueueLimits)[] = [
   'allowedTypes',
   'allowedEncodings',
 ]
-const CACHED_FOR_MS = 250
 
 function checkChanges(what: string, changes: unknown, checks: Checks): QueueChanges {
   onlyKnown(what, changes, Object.keys(checks))
@@ -70,6 +70,6 @@ export async function configure(
   const { settings } = describeQueue(queue, configured)
   // So that the limit binds every client by the time that the caller hears of it.
   if (CACHED.some((name) => name in changes))
-    await sleep(log.runtime.clock, CACHED_FOR_MS, { signal, pacing: true })
+    await sleep(log.runtime.clock, FRESH_MS, { signal, pacing: true })
   return settings
 }
