@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { describeOnEachBroker } from './support/each-broker.js'
 import { scratchFolder } from './support/files.js'
@@ -13,7 +13,7 @@ const SERVER_URL = /(['"`])(iggy|redis)([\w+]*):\/\/.*?\1/g
 const SERVER_VARIABLE = /\b(IGGY|REDIS)_URL\b/
 
 const pages = ['README.md', ...readdirSync(join(projectRoot, 'docs')).map((name) => `docs/${name}`)].filter(
-  (page) => page.endsWith('.md') && existsSync(join(projectRoot, page)),
+  (page) => page.endsWith('.md'),
 )
 
 const examples = pages.flatMap((page) => {
@@ -55,4 +55,22 @@ describeOnEachBroker("the docs' examples", (target) => {
       await startScript(script, { cwd, env: { [`${target.name.toUpperCase()}_URL`]: url } }).succeeded()
     })
   }
+})
+
+test.for(pages)('the links of %s lead somewhere', (page) => {
+  const anchorsOf = (path) =>
+    Array.from(readFileSync(path, 'utf8').matchAll(/^#+ (.*)/gm), ([, heading]) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    )
+  const links = readFileSync(join(projectRoot, page), 'utf8').matchAll(
+    /\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g,
+  )
+  const broken = [...links].filter(([, file, anchor]) => {
+    const path = join(projectRoot, file ? join(dirname(page), file) : page)
+    return !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor))
+  })
+  expect(broken.map(([link]) => link)).toEqual([])
 })
