@@ -113,6 +113,10 @@ export class Pulse {
     this.#clock = clock
   }
 
+  get hasWaiters(): boolean {
+    return this.#waiters.size > 0
+  }
+
   notify(): void {
     this.version++
     if (this.#waiters.size > 0) for (const wake of this.#waiters) wake()

@@ -1,11 +1,11 @@
 import { BatchReader, type EncodedBatch } from '../batch-format.js'
 import type { ReadRequest, StoredRecord } from '../contract.js'
 import type { Connection } from './connection.js'
-import type { PartitionRow } from './topics.js'
+import { type PartitionRow, requirePartition } from './topics.js'
 
 const LONG_BATCH_MESSAGES = 200
 
-// Each of these runs inside the caller's transaction.
+// Unless it says otherwise, each of these runs inside the caller's transaction.
 
 export function appendBatches(
   connection: Connection,
@@ -30,25 +30,25 @@ export function appendBatches(
     .run(end, timestamp, size, partition.id)
 }
 
-export function readBatches(
-  connection: Connection,
-  partition: PartitionRow,
-  request: ReadRequest,
-): StoredRecord[] {
-  if (request.offset >= partition.endOffset) return []
+/** One statement, so it needs no transaction. */
+export function readBatches(connection: Connection, request: ReadRequest): StoredRecord[] {
+  const { topic, partition, offset } = request
   const reader = new BatchReader(request)
   const rows = connection
     .sql<[Uint8Array, number, number, number]>(
       `SELECT data, base_offset, end_offset - base_offset, timestamp FROM batches
-       WHERE partition_id = ? AND end_offset > ? ORDER BY end_offset`,
+       WHERE partition_id = (
+         SELECT p.id FROM topics t JOIN partitions p ON p.topic_id = t.id WHERE t.name = ? AND p.number = ?
+       ) AND end_offset > ? ORDER BY end_offset`,
     )
     .raw()
-    .iterate(partition.id, request.offset)
+    .iterate(topic, partition, offset)
   for (const [data, baseOffset, count, timestamp] of rows) {
     if (!reader.add(data, baseOffset, timestamp)) break
     // The next batch is likely as long as this one. If it were cut, the next read would load it again.
     if (count >= LONG_BATCH_MESSAGES && reader.records.length + count > request.maxCount) break
   }
+  if (reader.records.length === 0) requirePartition(connection, topic, partition)
   return reader.records
 }
 

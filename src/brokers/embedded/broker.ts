@@ -94,15 +94,14 @@ export class EmbeddedBroker implements Broker {
   async read(request: ReadRequest, signal?: AbortSignal): Promise<StoredRecord[]> {
     const { topic, partition, waitMs } = request
     const connection = this.#connection
-    const look = (): StoredRecord[] =>
-      readBatches(connection, requirePartition(connection, topic, partition), request)
-    if (waitMs === 0) return connection.read(look, signal)
+    const look = (): StoredRecord[] => readBatches(connection, request)
+    if (waitMs === 0) return connection.glance(look, signal)
     const { clock } = this.#runtime
     const deadline = clock.monotonic() + waitMs
     const pulse = connection.changes.of(`${partition}/${topic}`)
     for (;;) {
       const since = pulse.version
-      const records = await connection.read(look, signal)
+      const records = await connection.glance(look, signal)
       const timeoutMs = deadline - clock.monotonic()
       if (records.length > 0 || timeoutMs <= 0) return records
       await pulse.wait({ since, timeoutMs, signal })

@@ -80,13 +80,19 @@ export class Changes {
   }
 
   #look(): void {
+    // With nobody waiting, the news costs less than the question. Our own commits ring the watcher too.
+    const isAwaited = [...this.#pulses.values()].some((pulse) => pulse.hasWaiters)
+    if (!isAwaited || this.#hasChanged()) this.tellAll()
+  }
+
+  #hasChanged(): boolean {
     try {
-      const version = this.#dataVersion.get()
-      if (version === this.#seenVersion) return
-      this.#seenVersion = version
+      const before = this.#seenVersion
+      this.#seenVersion = this.#dataVersion.get()
+      return this.#seenVersion !== before
     } catch {
       // The readers that we wake will meet the error themselves, and have callers to tell.
+      return true
     }
-    this.tellAll()
   }
 }

@@ -36,10 +36,18 @@ export class Connection {
     return statement as Statement<unknown[], Row>
   }
 
-  async read<T>(work: () => T, signal?: AbortSignal): Promise<T> {
+  read<T>(work: () => T, signal?: AbortSignal): Promise<T> {
+    return this.glance(() => this.#transaction.deferred(work) as T, signal)
+  }
+
+  /** A read with no transaction around it, for statements that need not see the same moment. */
+  async glance<T>(work: () => T, signal?: AbortSignal): Promise<T> {
     const pause = this.#breather.pause()
     if (pause) await pause
-    return whenFree(this.#path, this.#settings, signal, () => this.#run('deferred', work))
+    return whenFree(this.#path, this.#settings, signal, () => {
+      this.#assertOpen()
+      return work()
+    })
   }
 
   async write<T>(work: () => T, signal?: AbortSignal): Promise<T> {
@@ -47,7 +55,8 @@ export class Connection {
     if (pause) await pause
     throwIfCancelled(signal)
     const commit = (): T => {
-      const result = this.#run('immediate', work)
+      this.#assertOpen()
+      const result = this.#transaction.immediate(work) as T
       this.changes.tellOtherProcesses()
       return result
     }
@@ -66,7 +75,7 @@ export class Connection {
   /** Empties the WAL, which is when the file shrinks. False if another process was in the way. */
   checkpoint(signal?: AbortSignal): Promise<boolean> {
     return whenFree(this.#path, this.#settings, signal, () => {
-      if (!this.db.open) throw new Closed('client')
+      this.#assertOpen()
       return this.db.pragma('wal_checkpoint(TRUNCATE)', { simple: true }) === 0
     })
   }
@@ -76,9 +85,8 @@ export class Connection {
     this.changes.close()
   }
 
-  #run<T>(mode: 'deferred' | 'immediate', work: () => T): T {
+  #assertOpen(): void {
     if (!this.db.open) throw new Closed('client')
-    return this.#transaction[mode](work) as T
   }
 }
 

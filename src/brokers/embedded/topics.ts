@@ -36,13 +36,14 @@ export function requireTopic(connection: Connection, name: string): TopicRow {
 
 export function requirePartition(connection: Connection, topic: string, partition: number): PartitionRow {
   const row = connection
-    .sql<PartitionRow>(
-      `SELECT p.id, p.end_offset AS endOffset, p.last_timestamp AS lastTimestamp,
-         coalesce(t.retention_ms, t.retention_bytes) IS NOT NULL AS hasRetention
+    .sql<[number, number, number, 0 | 1]>(
+      `SELECT p.id, p.end_offset, p.last_timestamp, coalesce(t.retention_ms, t.retention_bytes) IS NOT NULL
        FROM topics t JOIN partitions p ON p.topic_id = t.id WHERE t.name = ? AND p.number = ?`,
     )
+    .raw()
     .get(topic, partition)
-  if (row) return row
+  // The driver is slow at naming columns, and every append comes here.
+  if (row) return { id: row[0], endOffset: row[1], lastTimestamp: row[2], hasRetention: row[3] }
   requireTopic(connection, topic)
   throw partitionNotFound(topic, partition)
 }
