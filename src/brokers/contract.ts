@@ -126,6 +126,8 @@ export interface Broker {
   /** Where it is, without credentials. */
   readonly address: string
   readonly traits: BrokerTraits
+  /** A read made just after an append usually travels with it and finds it, which saves a round trip. */
+  readonly pipelinesReads?: boolean
   /** Creates the topic if it is missing. An existing one is described as it is. */
   ensureTopic(name: string, settings: TopicSettings, signal?: AbortSignal): Promise<TopicDescription>
   describeTopic(name: string, signal?: AbortSignal): Promise<TopicDescription>

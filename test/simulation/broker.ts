@@ -12,10 +12,12 @@ export class SimulatedBroker {
   readonly kind = 'simulated'
   readonly address = 'simulated:'
   readonly traits = { deduplicatesAppends: false }
+  readonly pipelinesReads: boolean
   readonly #world: World
   readonly #clock: Clock
 
   constructor(world: World, clock: Clock) {
+    this.pipelinesReads = world.plan.pipelinesReads
     this.#world = world
     this.#clock = clock
   }

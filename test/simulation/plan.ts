@@ -15,6 +15,7 @@ export function drawPlan(dice: Dice) {
     skewMs: dice.pick([0, 500, 3_600_000]),
     tellsTime: dice.chance(0.5),
     tellsOffsets: dice.chance(0.7),
+    pipelinesReads: dice.chance(0.4),
     reusesOffsets: dice.chance(0.8),
     trimUnit: dice.pick([1, 1, 8]),
     snapshotEveryBytes: dice.pick([1024, 8192, 8192, 2 ** 20]),

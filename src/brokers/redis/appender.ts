@@ -27,6 +27,8 @@ export interface AppenderSettings {
 /** Requests for one partition that travel in one script. */
 type Party = [AppendRequest, ...AppendRequest[]]
 
+type Partition = Pick<AppendRequest, 'topic' | 'partition'>
+
 type BaseOffsets = (number | Promise<number>)[]
 
 interface Gathering {
@@ -50,7 +52,7 @@ export class Appender {
   }
 
   async append(request: AppendRequest, signal?: AbortSignal): Promise<number> {
-    const place = `${request.partition}/${request.topic}`
+    const place = placeOf(request)
     const receipt = receiptOf(request)
     const bytes = request.records.reduce((sum, { size }) => sum + size, 0)
     let gathering = this.#gatherings.get(place)
@@ -69,6 +71,11 @@ export class Appender {
     gathering.bytes += bytes
     const seat = gathering.receipts.add(receipt).size - 1
     return (await gathering.baseOffsets.promise)[seat] as number
+  }
+
+  /** Sends at once what is gathered for that partition, so that a read can follow it. */
+  sendGathered(partition: Partition): void {
+    this.#depart(placeOf(partition))
   }
 
   #depart(place: string): void {
@@ -127,6 +134,10 @@ export class Appender {
     }
     return servers.at(stream, heavy ? 'bulk' : replicas > 0 ? 'replicated' : 'main', write, signal)
   }
+}
+
+function placeOf({ topic, partition }: Partition): string {
+  return `${partition}/${topic}`
 }
 
 function encodeEntries(records: readonly OutgoingRecord[]): EncodedBatch[] {

@@ -39,6 +39,7 @@ export class RedisBroker implements Broker {
     sessionTimeouts: true,
     promptRetention: true,
   }
+  readonly pipelinesReads: boolean
   readonly #servers: Servers
   readonly #keys: Keys
   readonly #topics: Topics
@@ -51,6 +52,8 @@ export class RedisBroker implements Broker {
     const watches = new Watches(servers, runtime)
     const topics = new Topics(servers, keys)
     this.address = url.shown
+    // Appends that wait for replicas have a connection of their own.
+    this.pipelinesReads = url.replicas === 0
     this.#servers = servers
     this.#keys = keys
     this.#topics = topics
@@ -98,6 +101,7 @@ export class RedisBroker implements Broker {
   }
 
   read(request: ReadRequest, signal?: AbortSignal): Promise<StoredRecord[]> {
+    if (request.waitMs === 0) this.#appender.sendGathered(request)
     return this.#reader.read(request, signal)
   }
 

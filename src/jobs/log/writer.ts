@@ -24,7 +24,7 @@ export interface WriteOptions extends Cancellable {
   /** A repeat does no harm however late it comes. */
   readonly idempotent?: boolean
   /** Not worth a retry of its own, though it rides along with what is. */
-  readonly once?: boolean
+  readonly once?: boolean | undefined
   /** What it takes up, where its records are too large to be guessed at. */
   readonly bytes?: number
 }
@@ -32,7 +32,7 @@ export interface WriteOptions extends Cancellable {
 interface Call extends WriteOptions {
   readonly drafts: readonly Draft[]
   readonly bytes: number
-  isWithdrawn?: true
+  isWithdrawn: boolean
   resolve(verdicts: Verdict[]): void
   reject(error: unknown): void
 }
@@ -85,7 +85,9 @@ export class Writer {
           `Over ${JOB_LIMITS.backlogBytes} bytes are waiting for the broker`,
         )
       }
-      const call = { ...options, drafts, bytes, resolve, reject } as unknown as Call
+      // Spelt out, since a spread here costs more than all else in this method.
+      const { blind, idempotent, once } = options
+      const call = { blind, idempotent, once, drafts, bytes, isWithdrawn: false, resolve, reject } as Call
       if (signal) watch(call, signal)
       this.#calls.push(call)
       this.#backlogBytes += bytes
@@ -139,10 +141,14 @@ export class Writer {
       // Until the append is settled: one that is given up may still arrive, after any successor.
       this.#last = undefined
       const records = messages.map((message) => toRecord(message))
-      const baseOffset = await this.#log.append(0, records, { repeatable, retry })
+      const appending = this.#log.append(0, records, { repeatable, retry })
+      const isPipelined = !isBlind && this.#log.link.broker.pipelinesReads
+      const reading = isPipelined ? this.#replica.readTo(0).catch(ignore) : undefined
+      const baseOffset = await appending
       isStored = true
       for (const call of calls) if (call.blind) call.resolve([])
       if (!isBlind) {
+        if (reading) await reading
         await this.#readBack(last, baseOffset === undefined ? undefined : baseOffset + records.length)
         this.#replica.clock.observe(this.#replica.state.writers.entries.get(writer)?.seenAt ?? sentAt, sentAt)
         for (const call of calls)
