@@ -64,7 +64,7 @@ export class Sender {
   ): Promise<Confirmation> {
     const { name, runtime } = this.#log
     const append = (): Promise<number | undefined> =>
-      this.#log.append(partition, records, { ...options, repeatable: this.#repeatable })
+      this.#log.append(partition, records, { repeatable: this.#repeatable, ...options })
     const baseOffset = await (activeInstruments()
       ? measureSend(runtime.clock, new Map([[name, records.length]]), append)
       : append())

@@ -33,9 +33,9 @@ export async function withRetry<T>(
 export function persist<T>(
   runtime: Runtime,
   run: () => Promise<T>,
-  options: Pick<WithRetryOptions, 'signal' | 'onRetry'>,
+  { signal, onRetry }: Pick<WithRetryOptions, 'signal' | 'onRetry'>,
 ): Promise<T> {
-  return retryOn(runtime, run, { ...options, maxPow: 5 })
+  return retryOn(runtime, run, { signal, onRetry, maxPow: 5 })
 }
 
 export async function retryOn<T>(

@@ -68,7 +68,11 @@ export class Rules {
     }
   }
 
-  ack({ lease, ids, verdict, bodies }) {
+  ack({ lease, ids: firsts, counts, verdict, bodies }) {
+    const ids = firsts.flatMap((first, nth) => {
+      const [origin, counter] = first.split('-')
+      return Array.from({ length: counts[nth] }, (_, step) => `${origin}-${Number(counter) + step}`)
+    })
     for (const [nth, id] of ids.entries()) {
       const job = this.#end(id, lease, 'ack', !verdict.includes(id))
       if (!job) continue

@@ -26,6 +26,10 @@ export function idAfter(id: string, steps: number): string {
   return steps === 0 ? id : prefixOf(id) + (counterOf(id) + steps)
 }
 
+export function isNext(previous: string, id: string): boolean {
+  return counterOf(id) === counterOf(previous) + 1 && prefixOf(id) === prefixOf(previous)
+}
+
 /** Converts origins between text and words. It remembers the last, since neighbouring jobs share one. */
 export class Origin {
   high = 0

@@ -57,8 +57,14 @@ export interface Ops {
     slots: number
     readonly leaseMs: number
   }
-  /** With `results`, each id has a body, which is empty if its handler returned nothing. */
-  ack: { readonly lease: string; readonly ids: string[]; results?: true }
+  ack: {
+    readonly lease: string
+    readonly ids: string[]
+    /** For each of them, how many consecutive ids it stands for. One by default. */
+    readonly counts?: number[]
+    /** Each job has a body, which is empty if its handler returned nothing. */
+    results?: true
+  }
   /** Its body is the whole error. Without `retryInMs` the job is dead-lettered. */
   nack: {
     readonly lease: string
@@ -132,7 +138,7 @@ export type Verdict<Name extends OpName = OpName> = Name extends keyof SpecialVe
 /** Whose a body is. It stands for `count` bodies in a row, or one. */
 export interface BodyOwner {
   readonly id: string
-  readonly count?: number
+  readonly count?: number | undefined
   readonly spec?: JobSpec | undefined
   readonly enqueuedAt?: number | undefined
 }
@@ -143,7 +149,9 @@ export function bodyOwners(op: Op): readonly BodyOwner[] {
   if ('runs' in op) return op.runs
   if (op.op === 'move') return op.moves
   if (op.op === 'nack') return [op]
-  return op.op === 'ack' && op.results ? op.ids.map((id) => ({ id })) : NO_OWNERS
+  return op.op === 'ack' && op.results
+    ? op.ids.map((id, nth) => ({ id, count: op.counts?.[nth] }))
+    : NO_OWNERS
 }
 
 export function bodyCount(op: Op): number {

@@ -33,7 +33,8 @@ export function pack(drafts: readonly Draft[], last: MutationId): Uint8Array[] {
       open.bodies.length + bodies.length > MESSAGE_BODIES ||
       open.chars + open.bodyBytes + json.length + bodyBytes > MESSAGE_BYTES
     if (isTooMuch && open.records.length > 0) close()
-    draft.sent = { ...nextId(), index: open.records.length }
+    const { writer, sequence } = nextId()
+    draft.sent = { writer, sequence, index: open.records.length }
     open.records.push(json)
     for (const body of bodies) open.bodies.push(body)
     open.bodyBytes += bodyBytes

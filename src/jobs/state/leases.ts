@@ -1,4 +1,4 @@
-import { counterOf } from '../format/ids.js'
+import { counterOf, idAfter } from '../format/ids.js'
 import type { Op, Verdict } from '../format/ops.js'
 import type { Context } from './context.js'
 import type { Details } from './details.js'
@@ -12,9 +12,13 @@ const ERRORS_REMEMBERED = 100
 /** The job's slot if the lease still counts, else `NONE`. An expired one counts until the job is leased again. */
 export function heldBy(state: JobState, id: string, lease: string): number {
   const slot = state.jobs.slotOf(id)
-  const details = slot === NONE ? undefined : state.jobs.attachment(slot)
-  if (details?.lease !== lease || isFinished(state.jobs.place(slot))) return NONE
-  return details.leaseEnd === undefined || details.leaseEnd === 'expired' ? slot : NONE
+  return isHeld(state, slot, lease) ? slot : NONE
+}
+
+function isHeld({ jobs }: JobState, slot: number, lease: string): boolean {
+  const details = slot === NONE ? undefined : jobs.attachment(slot)
+  if (details?.lease !== lease || isFinished(jobs.place(slot))) return false
+  return details.leaseEnd === undefined || details.leaseEnd === 'expired'
 }
 
 /** Whether the lease already ended that way. A caller that never heard the answer may say it again. */
@@ -24,17 +28,25 @@ function endedBy(state: JobState, id: string, lease: string, end: Details['lease
   return details?.lease === lease && details.leaseEnd === end
 }
 
-export function ack(state: JobState, { lease, ids, results }: Op<'ack'>, context: Context): string[] {
+export function ack(state: JobState, { lease, ids, counts, results }: Op<'ack'>, context: Context): string[] {
+  const { jobs } = state
   const completed = { type: 'completed', at: state.now } as const
-  return ids.filter((id, nth) => {
-    const slot = heldBy(state, id, lease)
-    if (slot === NONE) return !endedBy(state, id, lease, 'ack')
-    const details = state.jobs.details(slot)
-    details.leaseEnd = 'ack'
-    details.outcome = results && context.body(nth)
-    finish(state, slot, completed)
-    return false
-  })
+  const refused: string[] = []
+  let body = 0
+  for (const [nth, first] of ids.entries()) {
+    const { high, low } = jobs.origin.read(first)
+    const counter = counterOf(first)
+    for (let step = 0; step < (counts?.[nth] ?? 1); step++, body++) {
+      const slot = jobs.find(high, low, counter + step)
+      if (isHeld(state, slot, lease)) {
+        const details = jobs.details(slot)
+        details.leaseEnd = 'ack'
+        details.outcome = results && context.body(body)
+        finish(state, slot, completed)
+      } else if (!endedBy(state, idAfter(first, step), lease, 'ack')) refused.push(idAfter(first, step))
+    }
+  }
+  return refused
 }
 
 export function nack(state: JobState, op: Op<'nack'>, context: Context): Verdict<'nack'> {

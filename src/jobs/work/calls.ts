@@ -1,6 +1,5 @@
 import { messageOf, TimedOut } from '../../base/errors.js'
 import { show } from '../../base/options.js'
-import { ignore } from '../../base/waiting.js'
 import { isObserved } from '../../telemetry/operations.js'
 import { SchemaMismatch, validate } from '../../topic/codecs.js'
 import { PermanentFailure } from '../errors.js'
@@ -12,8 +11,10 @@ import type { Held, Holdings } from './holdings.js'
 /** One call of a handler: one job, or a batch of one queue and type. */
 export interface Call {
   readonly handling: HandlerParts
-  readonly members: Held[]
+  readonly members: [Held, ...Held[]]
 }
+
+const always = (): boolean => true
 
 /** Groups jobs the way the state machine counted slots when it picked them. */
 export function toCalls(jobs: readonly Held[], routes: Routes): Call[] {
@@ -26,7 +27,7 @@ export function toCalls(jobs: readonly Held[], routes: Routes): Call[] {
     const batch = name === undefined ? undefined : open.get(name)
     if (batch && batch.members.length < (handling.batchSize as number)) batch.members.push(held)
     else {
-      const call = { handling, members: [held] }
+      const call: Call = { handling, members: [held] }
       calls.push(call)
       if (name !== undefined) open.set(name, call)
     }
@@ -54,48 +55,59 @@ export class Caller {
    * `onEnded` follows once: when the handler ends, or at its timeout, since it may never end. Never rejects.
    * Each worker's has a name of its own, for `isAwaitedBy`.
    */
-  readonly run = async ({ handling, members }: Call): Promise<void> => {
-    let hasTimedOut = false
-    const timeoutMs = this.#timeoutFor(members)
-    const timeOut = (): void => {
-      hasTimedOut = true
-      const error = new TimedOut(`The handler of type ${show(members[0]?.job.type)}`, timeoutMs)
-      for (const held of members) {
-        this.#holdings.fail(held, error)
-        held.lease.abort(error)
-      }
-      this.#onEnded()
-    }
-    const cancelTimer = timeoutMs === Infinity ? ignore : this.#log.runtime.clock.setTimer(timeoutMs, timeOut)
+  readonly run = async (call: Call): Promise<void> => {
+    // Whatever this function holds is allocated for every job, so all that is rare happens elsewhere.
+    const endsInTime = this.#startTimer(call.members)
     try {
-      if (handling.schema) for (const held of members) await this.#parse(handling.schema, held)
-      if (handling.batchSize !== undefined) await this.#runBatch(handling.run as BatchHandler, members)
-      else {
-        const held = members[0] as Held
-        if (!held.isOver)
-          this.#holdings.complete(held, await this.#invoke(handling.run as JobHandler, held.job, members))
-      }
+      if (call.handling.schema) await this.#parseAll(call.handling.schema, call.members)
+      if (call.handling.batchSize !== undefined) await this.#runBatch(call)
+      else if (!call.members[0].isOver) this.#holdings.complete(call.members[0], await this.#runOne(call))
     } catch (error) {
-      for (const held of members) this.#holdings.fail(held, error)
+      this.#failAll(call.members, error)
     }
-    cancelTimer()
-    if (!hasTimedOut) this.#onEnded()
+    if (endsInTime()) this.#onEnded()
+  }
+
+  /** The returned function stops it, and says whether that was in time. */
+  #startTimer(members: Call['members']): () => boolean {
+    const timeoutMs = this.#timeoutFor(members)
+    return timeoutMs === Infinity ? always : this.#timeOutAfter(timeoutMs, members)
+  }
+
+  #timeOutAfter(timeoutMs: number, members: Call['members']): () => boolean {
+    let isInTime = true
+    const cancel = this.#log.runtime.clock.setTimer(timeoutMs, () => {
+      isInTime = false
+      const error = new TimedOut(`The handler of type ${show(members[0].job.type)}`, timeoutMs)
+      this.#failAll(members, error)
+      for (const { lease } of members) lease.abort(error)
+      this.#onEnded()
+    })
+    return () => {
+      cancel()
+      return isInTime
+    }
+  }
+
+  #failAll(members: readonly Held[], error: unknown): void {
+    for (const held of members) this.#holdings.fail(held, error)
+  }
+
+  #runOne({ handling, members }: Call): unknown {
+    return this.#invoke(handling.run as JobHandler, members[0].job, members)
   }
 
   #invoke<Input>(handler: (input: Input) => unknown, input: Input, members: readonly Held[]): unknown {
     if (!isObserved()) return handler(input)
-    return traceHandler(
-      this.#log,
-      members.map(({ lease }) => lease),
-      () => handler(input),
-    )
+    const leases = members.map(({ lease }) => lease)
+    return traceHandler(this.#log, leases, handler.bind(undefined, input))
   }
 
-  async #runBatch(run: BatchHandler, members: readonly Held[]): Promise<void> {
+  async #runBatch({ handling, members }: Call): Promise<void> {
     const live = members.filter((held) => !held.isOver)
     if (live.length === 0) return
     const outcomes = await this.#invoke(
-      run,
+      handling.run as BatchHandler,
       live.map(({ job }) => job),
       live,
     )
@@ -119,16 +131,16 @@ export class Caller {
     return undefined
   }
 
-  async #parse(schema: NonNullable<HandlerParts['schema']>, held: Held): Promise<void> {
-    try {
-      held.job.payload = await validate(schema, held.job.payload)
-    } catch (cause) {
-      // Another try would meet the same payload. A schema that throws for its own reasons may do better.
-      const message = `The payload does not match the schema: ${messageOf(cause)}`
-      this.#holdings.fail(
-        held,
-        cause instanceof SchemaMismatch ? new PermanentFailure(message, { cause }) : cause,
-      )
+  async #parseAll(schema: NonNullable<HandlerParts['schema']>, members: readonly Held[]): Promise<void> {
+    for (const held of members) {
+      try {
+        held.job.payload = await validate(schema, held.job.payload)
+      } catch (cause) {
+        // Another try would meet the same payload. A schema that throws for its own reasons may do better.
+        const message = `The payload does not match the schema: ${messageOf(cause)}`
+        const error = cause instanceof SchemaMismatch ? new PermanentFailure(message, { cause }) : cause
+        this.#holdings.fail(held, error)
+      }
     }
   }
 

@@ -16,8 +16,12 @@ import type { WorkerEvents } from './worker-options.js'
 export interface Held {
   readonly lease: Lease
   readonly job: RunningJob
+  /** Rises in the order of leasing. */
+  readonly number: number
   /** Its outcome is on its way, or it was lost or handed back. */
   isOver: boolean
+  /** Its place among the worker's jobs, until then. */
+  place: number
   result?: unknown
 }
 
@@ -30,9 +34,11 @@ export class Holdings {
   readonly #settler: Settler
   readonly #events: Emitter<WorkerEvents>
   readonly #leaseMs: number
-  readonly #held = new Set<Held>()
-  readonly #acked = new WeakMap<AckGroup, Held[]>()
+  // A Set or a WeakMap would keep finished jobs alive through young collections, at a fifth of a drain's time.
+  readonly #held: Held[] = []
+  #acking: { group: AckGroup; members: Held[] } | undefined
   readonly #typesWarnedOf = new Set<string>()
+  #added = 0
   #interruptions = 0
   #renewal: { dueAt: number; cancel(): void } | undefined
   #isRenewing = false
@@ -48,8 +54,16 @@ export class Holdings {
   }
 
   add(lease: Lease): Held {
-    const held = { lease, job: new RunningJob(lease, this.#settler), isOver: false, result: undefined }
-    this.#held.add(held)
+    const job = new RunningJob(lease, this.#settler)
+    const held = {
+      lease,
+      job,
+      number: this.#added++,
+      isOver: false,
+      place: this.#held.length,
+      result: undefined,
+    }
+    this.#held.push(held)
     if (!this.#renewal) this.#scheduleRenewal()
     return held
   }
@@ -58,12 +72,9 @@ export class Holdings {
     if (!this.#end(held)) return
     held.result = result
     const group = this.#settler.ack(held.lease, result === undefined ? '' : this.#encode(held))
-    const members = this.#acked.get(group)
-    if (members) members.push(held)
-    else {
-      this.#acked.set(group, [held])
-      this.#report(group.refused.then((refused) => this.#announceAcks(this.#acked.get(group) ?? [], refused)))
-    }
+    // A group is answered only after it has stopped taking members.
+    if (this.#acking?.group === group) this.#acking.members.push(held)
+    else this.#awaitAcks(group, [held])
   }
 
   fail(held: Held, error: unknown): void {
@@ -74,8 +85,8 @@ export class Holdings {
   }
 
   /** At no cost in attempts. Handlers that are running get the reason. */
-  handBack(jobs: Iterable<Held> = this.#held, reason?: unknown): void {
-    const leases = [...jobs].filter((held) => this.#end(held)).map(({ lease }) => lease)
+  handBack(jobs: readonly Held[] = this.#inOrder(), reason?: unknown): void {
+    const leases = jobs.filter((held) => this.#end(held)).map(({ lease }) => lease)
     this.release(leases)
     if (reason) for (const lease of leases) lease.abort(reason)
   }
@@ -92,8 +103,26 @@ export class Holdings {
   #end(held: Held): boolean {
     if (held.isOver) return false
     held.isOver = true
-    this.#held.delete(held)
+    const last = this.#held.pop() as Held
+    if (last !== held) {
+      last.place = held.place
+      this.#held[held.place] = last
+    }
     return true
+  }
+
+  #inOrder(): Held[] {
+    return this.#held.toSorted((a, b) => a.number - b.number)
+  }
+
+  #awaitAcks(group: AckGroup, members: Held[]): void {
+    this.#acking = { group, members }
+    this.#report(
+      group.refused.then((refused) => {
+        if (this.#acking?.group === group) this.#acking = undefined
+        this.#announceAcks(members, refused)
+      }),
+    )
   }
 
   #report(write: Promise<unknown>): void {
@@ -151,9 +180,9 @@ export class Holdings {
   #renew(): void {
     this.#noteStall()
     this.#renewal = undefined
-    if (this.#held.size === 0) return
+    if (this.#held.length === 0) return
     this.#scheduleRenewal()
-    const held = [...this.#held]
+    const held = this.#inOrder()
     if (this.#isRenewing) {
       // The broker is out of reach, and another worker may be running these by now.
       const now = this.#log.now()
@@ -191,7 +220,7 @@ export class Holdings {
     const { state } = this.#log.replica
     if (state.interruptions === this.#interruptions) return
     this.#interruptions = state.interruptions
-    for (const held of this.#held) {
+    for (const held of this.#inOrder()) {
       if (heldBy(state, held.lease.id, held.lease.token) === NONE && this.#end(held)) this.#announceLoss(held)
     }
   }

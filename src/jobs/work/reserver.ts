@@ -6,6 +6,7 @@ import { tokenOf } from '../format/message.js'
 import type { Want } from '../format/ops.js'
 import type { JobLog } from '../log/job-log.js'
 import type { Draft } from '../log/packing.js'
+import type { WriteOptions } from '../log/writer.js'
 import { heldBy } from '../state/leases.js'
 import { NONE } from '../state/rows.js'
 import { Lease } from './lease.js'
@@ -68,7 +69,7 @@ export class Reserver {
   /** Writes one reserve. The leases have no bodies yet. */
   async lease(
     { wants, leaseMs, slots }: Claim,
-    options: { once?: boolean; signal?: AbortSignal },
+    { once, signal }: Pick<WriteOptions, 'once' | 'signal'>,
   ): Promise<Lease[]> {
     const first = this.#turn++ % wants.length
     const rotated = [...wants.slice(first), ...wants.slice(0, first)]
@@ -78,7 +79,7 @@ export class Reserver {
     }
     const draft: Draft<'reserve'> = { op, seal }
     try {
-      const [ids = []] = await this.#settler.writer.write([draft], { ...options, idempotent: true })
+      const [ids = []] = await this.#settler.writer.write([draft], { once, signal, idempotent: true })
       const token = tokenOf(draft.sent as NonNullable<Draft['sent']>)
       const { state } = this.#log.replica
       const leases: Lease[] = []

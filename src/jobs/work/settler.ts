@@ -1,5 +1,6 @@
 import { truncate } from '../../base/options.js'
 import type { Cancellable } from '../../base/waiting.js'
+import { isNext } from '../format/ids.js'
 import type { Op, Verdict } from '../format/ops.js'
 import { DEFAULT_SETTINGS } from '../format/settings.js'
 import { JOB_LIMITS } from '../limits.js'
@@ -94,14 +95,20 @@ export class Settler {
   #openAckGroup(first: Lease, firstResult: string, isShared: boolean): AckGroup {
     const { token } = first
     const leases: Lease[] = []
-    const op: Op<'ack'> = { op: 'ack', lease: token, ids: [] }
+    const counts: number[] = []
+    const op: Op<'ack'> = { op: 'ack', lease: token, ids: [], counts }
     const seal = (): void => {
       if (this.#openAcks.get(token)?.leases === leases) this.#openAcks.delete(token)
     }
     const draft = { op, bodies: [] as string[], bodyBytes: 0, seal }
     const add = (lease: Lease, result: string): void => {
+      const previous = leases[leases.length - 1]
+      if (previous && isNext(previous.id, lease.id)) counts.push((counts.pop() as number) + 1)
+      else {
+        op.ids.push(lease.id)
+        counts.push(1)
+      }
       leases.push(lease)
-      op.ids.push(lease.id)
       if (result === '' && !op.results) return
       op.results = true
       while (draft.bodies.length < leases.length - 1) draft.bodies.push('')
