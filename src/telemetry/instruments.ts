@@ -38,6 +38,16 @@ type Source = { readonly gauge: keyof typeof GAUGES; read(): Iterable<Reading> |
 const sources = new Set<Source>()
 let current: { provider: MeterProvider; instruments: Instruments | undefined } | undefined
 
+/**
+ * Where every 1.x copy of the API keeps what was registered. Looking there is far cheaper than asking
+ * the API, and it is done for each message.
+ */
+const REGISTRY = Symbol.for('opentelemetry.js.api.1')
+
+export function isAnythingRegistered(): boolean {
+  return (globalThis as { [REGISTRY]?: unknown })[REGISTRY] !== undefined
+}
+
 /** Undefined while no SDK is registered, which callers check first so as to do no work. */
 export function activeTracer(): Tracer | undefined {
   const provider = trace.getTracerProvider()

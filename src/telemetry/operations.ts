@@ -9,13 +9,13 @@ import {
 } from '@opentelemetry/api'
 import { MillraceError, messageOf } from '../base/errors.js'
 import type { Clock } from '../base/runtime.js'
-import { activeInstruments, activeTracer } from './instruments.js'
+import { activeInstruments, activeTracer, isAnythingRegistered } from './instruments.js'
 import { spanContextOf } from './trace-context.js'
 
 // Spans and metrics by OpenTelemetry's messaging conventions. A topic or a queue is the destination.
 
 export function isObserved(): boolean {
-  return activeInstruments() !== undefined || activeTracer() !== undefined
+  return isAnythingRegistered() && (activeInstruments() !== undefined || activeTracer() !== undefined)
 }
 
 export function destinationOf(name: string): Attributes {

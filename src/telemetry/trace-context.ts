@@ -1,5 +1,6 @@
 import { createTraceState, isSpanContextValid, type SpanContext, trace } from '@opentelemetry/api'
 import { LIMITS } from '../brokers/limits.js'
+import { isAnythingRegistered } from './instruments.js'
 
 /** W3C Trace Context. Messages carry it as two headers of these names. */
 export interface TraceContext {
@@ -18,7 +19,7 @@ export function isTraceContext(carrier: unknown): carrier is TraceContext {
 
 /** The active span's. Always W3C's form, whichever propagator is registered, since it is stored. */
 export function activeTraceContext(): TraceContext | undefined {
-  const span = trace.getActiveSpan()?.spanContext()
+  const span = isAnythingRegistered() && trace.getActiveSpan()?.spanContext()
   if (!span || !isSpanContextValid(span)) return undefined
   const flags = (span.traceFlags & 0xff).toString(16).padStart(2, '0')
   const traceparent = `00-${span.traceId}-${span.spanId}-${flags}`.toLowerCase()
