@@ -15,9 +15,11 @@ export function median(values) {
   return percentile(values, 0.5)
 }
 
-/** Does the work, which handles `count` things, and gives things per second. */
+/**
+ * Does the work, which handles `count` things, and gives things per second. No collection is forced first: that
+ * discards compiled code, and the round would time the compiler.
+ */
 export async function rate(count, work) {
-  globalThis.gc()
   const startedAt = performance.now()
   await work()
   return (count * 1000) / (performance.now() - startedAt)

@@ -39,7 +39,6 @@ async function sdkPoll(iggy, topic, offset, count) {
 
 /** Millrace makes every topic, so all contenders write to durable ones. */
 async function throughput(bench, client, iggy) {
-  // The collection before a round discards compiled code, so a short round would mostly time the compiler.
   const count = bench.size(600_000)
   const onNewTopic = (amount, work) => async () => {
     const topic = await client.topic('written', { codec: bytes() })
@@ -49,7 +48,6 @@ async function throughput(bench, client, iggy) {
     name: 'Produce 100 B messages in batches of 1,000',
     unit: 'msg/s',
     target: 3.5,
-    rounds: 3,
     ours: onNewTopic(count, (topic) => produce(topic, count)),
     peers: {
       'SDK message.send': onNewTopic(count / 4, async (topic) => {
@@ -76,7 +74,6 @@ async function throughput(bench, client, iggy) {
   const consume = async () => {
     await client.deleteTopic(full.name)
     full = await fill()
-    globalThis.gc()
     let startedAt
     // The SDK's connection is logged in beforehand too.
     const consumer = full.consumer({ group: 'g' }).on('assigned', () => (startedAt = performance.now()))

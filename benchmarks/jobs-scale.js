@@ -29,6 +29,18 @@ async function fillWith(side, count, optionsOf) {
   }
 }
 
+/** Another queue of the log, which uses every kind of flow control and has a backlog under each. */
+async function addFlowControl(jobs) {
+  const job = { queue: 'other', type: 'work' }
+  const limits = { concurrency: 10, rateLimit: { max: 100, perMs: 1000 } }
+  await jobs.configure('other', { ...limits, perKey: limits })
+  await jobs.schedule('often', { everyMs: 100, job })
+  const { id } = await jobs.enqueue(job)
+  const optionsOf = (key) => [{ orderingKey: key }, { limitKey: key }, { debounceKey: key }, { after: [id] }]
+  const options = Array.from({ length: BATCH }, (_, n) => optionsOf(`key-${n % 100}`)).flat()
+  await jobs.enqueueBatch(options.map((each) => ({ ...job, ...each })))
+}
+
 /** The embedded broker with a million waiting jobs, fsync on each write. The peer is Millrace with less to do. */
 export default async function jobsAtScale(bench) {
   const folder = bench.folder()
@@ -40,15 +52,23 @@ export default async function jobsAtScale(bench) {
     bench.after(side.close)
     return { ...side, url }
   }
-  const drainOf = (count, optionsOf) => async () => {
+  const drainOf = (count, optionsOf, prepare) => async () => {
     const side = await open()
+    await prepare?.(side.jobs)
     await fillWith(side, count, optionsOf)
     await side.jobs.counts()
     return rate(count, () => drain(side, count, 100)).finally(side.close)
   }
   const plain = drainOf(few, () => ({}))
   const oneRound = { unit: 'jobs/s', rounds: 1, warmUp: false }
-  await plain()
+  await bench.compare({
+    name: 'Drain of 100k jobs beside a queue that uses all flow control',
+    unit: 'jobs/s',
+    ours: drainOf(few, () => ({}), addFlowControl),
+    peers: { alone: plain },
+    target: 0.9,
+    rounds: 9,
+  })
 
   const side = await open()
   await fill(side, many)

@@ -38,19 +38,19 @@ async function idleLatency(side, count, place) {
   return median(samples)
 }
 
-/** `counts` are ours and BullMQ's, sized so that a round of either takes a second or less. */
+/** `counts` are ours and BullMQ's, sized so that a round of either takes a second or two. */
 const ROWS = [
   {
     name: 'enqueue in batches of 1,000',
     round: enqueueBatches,
-    counts: [100_000, 10_000],
+    counts: [300_000, 15_000],
     targets: [15, 10],
   },
-  { name: 'drain, concurrency 100', round: drainAt(100), counts: [60_000, 6000], targets: [12, 10] },
-  { name: 'enqueue one at a time', round: enqueueSingly(1), counts: [500, 500], targets: [1] },
-  { name: 'enqueue singly, 100 callers', round: enqueueSingly(100), counts: [20_000, 5000] },
-  { name: 'drain, concurrency 1', round: drainAt(1), counts: [500, 500], targets: [1] },
-  { name: 'idle latency across processes', round: idleLatency, counts: [60, 60], lowerIsBetter: true },
+  { name: 'drain, concurrency 100', round: drainAt(100), counts: [250_000, 20_000], targets: [12, 10] },
+  { name: 'enqueue one at a time', round: enqueueSingly(1), counts: [3000, 3000], targets: [1] },
+  { name: 'enqueue singly, 100 callers', round: enqueueSingly(100), counts: [60_000, 15_000] },
+  { name: 'drain, concurrency 1', round: drainAt(1), counts: [3000, 3000], targets: [1] },
+  { name: 'idle latency across processes', round: idleLatency, counts: [100, 100], lowerIsBetter: true },
 ]
 
 const DURABILITIES = [
@@ -94,7 +94,6 @@ export default async function jobs(bench) {
           peers: { BullMQ: contender('bullmq', () => server.url, round, counts[1]) },
           target: targets?.[nth],
           lowerIsBetter,
-          rounds: 3,
         })
         if (lowerIsBetter && nth === 0)
           bench.figure({ ...row, name: `${row.name}, against its limit`, atMost: 3 })

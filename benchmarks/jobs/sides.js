@@ -23,7 +23,7 @@ export async function millrace(url, { durability, name = randomUUID() } = {}) {
       const worker = jobs.worker({ queues: ['bench'], concurrency, handlers })
       return () => worker.close()
     },
-    completed: async () => (await jobs.queues())[0].totals.completed,
+    completed: async () => (await jobs.queues()).find(({ name }) => name === 'bench').totals.completed,
     close: () => client.close(),
   }
 }
