@@ -26,9 +26,11 @@ const drainAt = (concurrency) => async (side, count) => {
 async function idleLatency(side, count, place) {
   const child = fork(new URL('jobs/idle-worker.js', import.meta.url), [JSON.stringify(place)])
   const samples = []
-  for (let n = 0; n < count; n++) {
+  // The worker's process is new, so the first jobs only warm its code.
+  for (let n = -5 * count; n < count; n++) {
     const sent = side.enqueue({ sentAt: String(process.hrtime.bigint()) })
     const [[ms]] = await Promise.all([once(child, 'message'), sent])
+    if (n < 0) continue
     samples.push(ms)
     // Long enough for the outcome to be stored and the worker to be waiting again.
     await sleep(8)

@@ -6,13 +6,8 @@ import { PermanentFailure } from '../errors.js'
 import type { JobLog } from '../log/job-log.js'
 import { traceHandler } from '../telemetry.js'
 import type { BatchHandler, HandlerParts, JobHandler, Routes } from './handlers.js'
-import type { Held, Holdings } from './holdings.js'
-
-/** One call of a handler: one job, or a batch of one queue and type. */
-export interface Call {
-  readonly handling: HandlerParts
-  readonly members: [Held, ...Held[]]
-}
+import { Call, type Held } from './held.js'
+import type { Holdings } from './holdings.js'
 
 const always = (): boolean => true
 
@@ -27,7 +22,7 @@ export function toCalls(jobs: readonly Held[], routes: Routes): Call[] {
     const batch = name === undefined ? undefined : open.get(name)
     if (batch && batch.members.length < (handling.batchSize as number)) batch.members.push(held)
     else {
-      const call: Call = { handling, members: [held] }
+      const call = new Call(handling, held)
       calls.push(call)
       if (name !== undefined) open.set(name, call)
     }

@@ -7,23 +7,11 @@ import type { JobLog } from '../log/job-log.js'
 import { encodeResult, encodeUnstorable } from '../outcomes.js'
 import { heldBy } from '../state/leases.js'
 import { NONE } from '../state/rows.js'
+import { Held } from './held.js'
 import { RunningJob } from './job.js'
 import type { Lease } from './lease.js'
 import type { AckGroup, Failure, Settler } from './settler.js'
 import type { WorkerEvents } from './worker-options.js'
-
-/** A job in a worker's hands. */
-export interface Held {
-  readonly lease: Lease
-  readonly job: RunningJob
-  /** Rises in the order of leasing. */
-  readonly number: number
-  /** Its outcome is on its way, or it was lost or handed back. */
-  isOver: boolean
-  /** Its place among the worker's jobs, until then. */
-  place: number
-  result?: unknown
-}
 
 /** A worker's leases: renews them, notices their loss, and records one outcome for each. */
 export class Holdings {
@@ -34,7 +22,7 @@ export class Holdings {
   readonly #settler: Settler
   readonly #events: Emitter<WorkerEvents>
   readonly #leaseMs: number
-  // A Set or a WeakMap would keep finished jobs alive through young collections, at a fifth of a drain's time.
+  /** In no order. A Set would hash every job, and keep finished ones alive through young collections. */
   readonly #held: Held[] = []
   #acking: { group: AckGroup; members: Held[] } | undefined
   readonly #typesWarnedOf = new Set<string>()
@@ -54,15 +42,7 @@ export class Holdings {
   }
 
   add(lease: Lease): Held {
-    const job = new RunningJob(lease, this.#settler)
-    const held = {
-      lease,
-      job,
-      number: this.#added++,
-      isOver: false,
-      place: this.#held.length,
-      result: undefined,
-    }
+    const held = new Held(lease, new RunningJob(lease, this.#settler), this.#added++, this.#held.length)
     this.#held.push(held)
     if (!this.#renewal) this.#scheduleRenewal()
     return held
