@@ -38,7 +38,7 @@ export function persist<T>(
   return retryOn(runtime, run, { signal, onRetry, maxPow: 5 })
 }
 
-export async function retryOn<T>(
+async function retryOn<T>(
   runtime: Runtime,
   run: (attempt: number) => T | Promise<T>,
   options: WithRetryOptions = {},

@@ -21,7 +21,7 @@ async function run(command: string, args: string[], cwd: string, extraEnv = {}) 
 }
 
 /** Packs what is built into the folder, and gives the tarball's path. */
-export async function packTarball(folder: string) {
+async function packTarball(folder: string) {
   // `true` for a shell, since building again would rewrite dist under the other tests.
   const args = ['pack', '--silent', '--script-shell=true', '--pack-destination', folder]
   return join(folder, (await run('npm', args, projectRoot)).trim())

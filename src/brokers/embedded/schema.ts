@@ -5,7 +5,7 @@ import { UnreadableData } from '../../base/errors.js'
 /** "Mill" in ASCII, kept in the file's header. */
 const APPLICATION_ID = 0x4d696c6c
 const APPLICATION_ID_AT = 68
-export const FORMAT_VERSION = 1
+const FORMAT_VERSION = 1
 
 // Checking every page takes time in proportion to the file. Damage to a larger one shows when it is read.
 const FULL_CHECK_BYTES = 32 * 2 ** 20

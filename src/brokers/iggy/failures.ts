@@ -3,7 +3,7 @@ import { BrokerError, type FailureClass } from '../../retry/failures.js'
 import { wrongSdk } from './sdk.js'
 
 /** The server's error codes that we act on. */
-export const CODES = {
+const CODES = {
   /** Also the answer to storing a group's offset without owning the partition. */
   unresolved: [20],
   forbidden: [41],

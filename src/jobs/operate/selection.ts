@@ -59,7 +59,7 @@ export function checkFilter(
   if (limit !== undefined) wholeNumber('limit', limit, 0)
 }
 
-export function lastErrorOf(jobs: JobTable, slot: number): string | undefined {
+function lastErrorOf(jobs: JobTable, slot: number): string | undefined {
   return jobs.attachment(slot)?.history?.findLast((event) => event.type === 'failed')?.error
 }
 

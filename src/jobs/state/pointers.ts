@@ -24,7 +24,7 @@ export function move(state: JobState, { moves }: Op<'move'>, context: Context): 
   return true
 }
 
-export function offsetOf({ jobs }: JobState, slot: number, part: Part): number | undefined {
+function offsetOf({ jobs }: JobState, slot: number, part: Part): number | undefined {
   return part === 'payload' ? jobs.payloadOffset(slot) : jobs.attachment(slot)?.outcome?.offset
 }
 
