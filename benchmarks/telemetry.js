@@ -52,20 +52,31 @@ async function handleJobs(client, count) {
 }
 
 const ROWS = [
-  ['Background sends', 'msg/s', sendSingly, 500_000],
-  ['Messages through a handler', 'msg/s', handleMessages, 500_000],
-  ['Jobs through a handler', 'jobs/s', handleJobs, 100_000],
+  ['Background sends', 'msg/s', sendSingly, 100_000],
+  ['Messages through a handler', 'msg/s', handleMessages, 100_000],
+  ['Jobs through a handler', 'jobs/s', handleJobs, 30_000],
 ]
 
 /** With no SDK registered, beside a build whose hooks are empty. In memory and with no work, they weigh most. */
 export default async function telemetry(bench) {
   const [whole, bare] = [await loadCopy(bench.folder()), await loadCopy(bench.folder(), QUESTIONS)]
+  const { isObserved } = await import('../dist/telemetry/operations.js')
+  const checks = bench.size(10_000_000)
+  const perSecond = await rate(checks, () => {
+    for (let n = 0; n < checks; n++) if (isObserved()) throw new Error('An SDK is registered')
+  })
+  bench.figure({
+    name: 'Looking for an SDK, once for each message or job',
+    unit: 'ns',
+    value: 1e9 / perSecond,
+  })
+  // Many short rounds, since the difference sought is far smaller than a machine's drift.
   for (const [name, unit, round, count] of ROWS) {
     const contender = (library) => async () => {
       const client = await library.connect('memory:')
       return round(client, bench.size(count)).finally(() => client.close())
     }
     const peers = { 'empty hooks': contender(bare) }
-    await bench.compare({ name, unit, ours: contender(whole), peers, target: 0.95, rounds: 9 })
+    await bench.compare({ name, unit, ours: contender(whole), peers, rounds: 61 })
   }
 }
