@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
 import { InvalidOption } from './errors.js'
-import type { CloseOptions } from './waiting.js'
+import type { Cancellable, CloseOptions } from './waiting.js'
 
 /** A value as it should appear in a message: short, quoted, and with control characters escaped. */
 export function show(value: unknown): string {
@@ -52,6 +52,17 @@ export function onlyKnown(what: string, options: unknown, known: readonly string
   if (unknown !== undefined) {
     throw new InvalidOption(unknown, `is not an option of ${what}. It takes: ${known.join(', ')}`)
   }
+  const { signal } = options as Cancellable
+  // A controller in its place would never cancel anything.
+  if (signal && typeof signal.addEventListener !== 'function') {
+    throw new InvalidOption('signal', `must be an AbortSignal, not ${show(signal)}`)
+  }
+}
+
+/** A message's key or a job's delay is easily put into these options, where it would do nothing. */
+export function signalOf(call: string, options: Cancellable | undefined): AbortSignal | undefined {
+  if (options !== undefined) onlyKnown(`the second argument of ${call}`, options, ['signal'])
+  return options?.signal
 }
 
 export function closeTimeout(options: CloseOptions): number {

@@ -1,7 +1,7 @@
 import { isAwaitedBy } from '../base/callers.js'
 import { Emitter } from '../base/emitter.js'
 import { Closed, MillraceError } from '../base/errors.js'
-import { closeTimeout, wholeNumber } from '../base/options.js'
+import { closeTimeout, onlyKnown, wholeNumber } from '../base/options.js'
 import type { Cancellable, CloseOptions } from '../base/waiting.js'
 import { abortable } from '../base/waiting.js'
 import { partitionLost } from '../brokers/refusals.js'
@@ -54,8 +54,9 @@ export class Consumer<Value> extends Emitter<ConsumerEvents<Value>> implements A
   }
 
   /** The same as looping over the consumer, with a signal that ends the loop. */
-  messages({ signal }: Cancellable = {}): AsyncIterableIterator<Message<Value>> {
-    return new MessageLoop(this.#codec, (looper) => this.#join(looper, signal))
+  messages(options: Cancellable = {}): AsyncIterableIterator<Message<Value>> {
+    onlyKnown('messages()', options, ['signal'])
+    return new MessageLoop(this.#codec, (looper) => this.#join(looper, options.signal))
   }
 
   batches(options: BatchOptions = {}): AsyncIterableIterator<Batch<Value>> {

@@ -1,5 +1,5 @@
 import { Closed } from '../base/errors.js'
-import { closeTimeout } from '../base/options.js'
+import { closeTimeout, signalOf } from '../base/options.js'
 import type { Closable } from '../base/resources.js'
 import {
   abortable,
@@ -37,6 +37,7 @@ import {
 import type { ResultOptions, Results } from './operate/results.js'
 import type { JobFilter } from './operate/selection.js'
 import {
+  idOf,
   type JobRef,
   type ReplayOptions,
   remove,
@@ -128,9 +129,9 @@ export class Jobs {
   }
 
   /** Waits for what the job's handler returned. Rejects with `JobFailed` or `JobNotFound`. */
-  async result<Value = unknown>(id: string, options: ResultOptions = {}): Promise<Value> {
+  async result<Value = unknown>(job: JobRef, options: ResultOptions = {}): Promise<Value> {
     this.#assertOpen()
-    return this.#results.of(id, options, [this.#closed.signal, this.log.closing]) as Promise<Value>
+    return this.#results.of(idOf(job), options, [this.#closed.signal, this.log.closing]) as Promise<Value>
   }
 
   /** Merges the changes into the queue's settings, for all clients, and resolves with the whole. */
@@ -139,16 +140,12 @@ export class Jobs {
   }
 
   /** No more of its jobs start. Running ones finish, and enqueues go on. */
-  async pause(queue: string, options?: Cancellable): Promise<void> {
-    await this.#call(() =>
-      this.log.writer.say({ op: 'pause', queue: checkName('queue', queue), paused: true }, options),
-    )
+  pause(queue: string, options?: Cancellable): Promise<void> {
+    return this.#setPaused(queue, true, options)
   }
 
-  async resume(queue: string, options?: Cancellable): Promise<void> {
-    await this.#call(() =>
-      this.log.writer.say({ op: 'pause', queue: checkName('queue', queue), paused: false }, options),
-    )
+  resume(queue: string, options?: Cancellable): Promise<void> {
+    return this.#setPaused(queue, false, options)
   }
 
   /** Registers or changes a schedule. Every process may call it at every start. Workers fire the ticks. */
@@ -159,7 +156,10 @@ export class Jobs {
   /** Resolves with whether there was one. Jobs that it has made stay. */
   unschedule(name: string, options?: Cancellable): Promise<boolean> {
     return this.#call(() =>
-      this.log.writer.say<'unschedule'>({ op: 'unschedule', name: checkName('name', name) }, options),
+      this.log.writer.say<'unschedule'>(
+        { op: 'unschedule', name: checkName('name', name) },
+        { signal: signalOf('unschedule()', options) },
+      ),
     )
   }
 
@@ -189,12 +189,16 @@ export class Jobs {
   }
 
   /** Undefined for a job that is unknown or past its retention. */
-  get<Payload = unknown>(id: string, options?: Cancellable): Promise<JobInfo<Payload> | undefined> {
-    return this.#look(options, () => describeJob(this.log, id) as Promise<JobInfo<Payload> | undefined>)
+  get<Payload = unknown>(job: JobRef, options?: Cancellable): Promise<JobInfo<Payload> | undefined> {
+    return this.#look(
+      options,
+      () => describeJob(this.log, idOf(job)) as Promise<JobInfo<Payload> | undefined>,
+    )
   }
 
   /** All that happened to the job, oldest first. Rejects with `JobNotFound`. */
-  async history(id: string, options?: Cancellable): Promise<JobEvent[]> {
+  async history(job: JobRef, options?: Cancellable): Promise<JobEvent[]> {
+    const id = idOf(job)
     const events = await this.#look(options, () => historyOf(this.log, id))
     if (!events) throw new JobNotFound(id)
     return events
@@ -278,6 +282,13 @@ export class Jobs {
       forget()
       this.#made.delete(made)
     }
+  }
+
+  #setPaused(queue: string, paused: boolean, options: Cancellable | undefined): Promise<void> {
+    return this.#call(async () => {
+      const signal = signalOf(paused ? 'pause()' : 'resume()', options)
+      await this.log.writer.say({ op: 'pause', queue: checkName('queue', queue), paused }, { signal })
+    })
   }
 
   #assertOpen(): void {

@@ -1,4 +1,4 @@
-import { duration, onlyKnown } from '../base/options.js'
+import { duration, onlyKnown, signalOf } from '../base/options.js'
 import { type Cancellable, sleep, withAnySignal } from '../base/waiting.js'
 import type { OutgoingRecord } from '../brokers/contract.js'
 import { LIMITS } from '../brokers/limits.js'
@@ -54,9 +54,9 @@ export class DirectProducer<Value> {
    */
   send(
     messages: OutgoingMessage<Value> | readonly OutgoingMessage<Value>[],
-    { signal }: Cancellable = {},
+    options?: Cancellable,
   ): Promise<Confirmation[]> {
-    return this.#log.link.resources.during(this.#send(asList(messages), signal))
+    return this.#log.link.resources.during(this.#send(asList(messages), options))
   }
 
   /** `send`, with the outcome as a value. It never rejects. */
@@ -77,8 +77,9 @@ export class DirectProducer<Value> {
 
   async #send(
     messages: readonly OutgoingMessage<Value>[],
-    signal: AbortSignal | undefined,
+    options: Cancellable | undefined,
   ): Promise<Confirmation[]> {
+    const signal = signalOf('send()', options)
     const { clock } = this.#log.runtime
     // Planned before any await where possible, since the caller may reuse its message objects.
     const planning = andThen(encodeAll(this.#log, this.#codec, messages), (all) => this.#plan(messages, all))

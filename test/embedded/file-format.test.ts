@@ -113,5 +113,6 @@ test('an empty file becomes a log, unless create is false', async () => {
 test('a path that cannot hold a log is named', async () => {
   const { path, folder } = storedLog()
   await expect(connect(`file:${folder}`)).rejects.toThrow(`${folder}, which is not a file`)
+  await expect(connect('file:~/app.db', { create: false })).rejects.toThrow('a ~ that was not expanded')
   await expect(connect(`file:${path}/inner.db`)).rejects.toThrow(`Cannot write ${path}/inner.db`)
 })

@@ -356,6 +356,31 @@ describe('debounce', () => {
   })
 })
 
+describe('naming jobs', () => {
+  test('what enqueue resolves with stands for its job, and what is no id is refused', async () => {
+    const { jobs, work } = await virtualJobs()
+    const enqueued = await jobs.enqueue(job(21))
+    work(({ payload }) => payload * 2)
+    expect(await jobs.result(enqueued)).toBe(42)
+    expect(await jobs.get(enqueued)).toMatchObject({ id: enqueued.id, state: 'completed' })
+    expect(await jobs.history(enqueued)).toEqual(await jobs.history(enqueued.id))
+    for (const call of ['result', 'get', 'history']) {
+      await expect(jobs[call](undefined)).rejects.toMatchObject({ code: 'INVALID_OPTION', option: 'id' })
+    }
+  })
+
+  test.for(['cancel', 'discard', 'replay'])('%s takes no unset variable for every job', async (call) => {
+    const { jobs, add, take } = await virtualJobs()
+    await add()
+    await (await take())[0].nack({ retry: 'dead-letter' })
+    await add()
+    await expect(jobs[call]({ queue: undefined, limit: 5 })).rejects.toThrow('only undefined fields (queue)')
+    expect(await jobs.counts()).toMatchObject({ ready: 1, dead: 1 })
+    expect(await jobs[call]({ queue: 'q', type: undefined }, { dryRun: true })).toMatchObject({ count: 1 })
+    expect(await jobs[call]({})).toMatchObject({ count: 1 })
+  })
+})
+
 describe('history and explain', () => {
   test('history tells all that happened, with times, through a compaction', async () => {
     const { jobs, add, take, work, advance } = await virtualJobs()

@@ -373,3 +373,15 @@ describe('closing', () => {
     expect(() => work(() => {})).toThrow(/closed/)
   })
 })
+
+test('a handler that is a method can reach its object', async () => {
+  const { jobs, add } = await virtualJobs()
+  const handlers = {
+    t(attempt) {
+      return this.double(attempt)
+    },
+    double: ({ payload }) => payload * 2,
+  }
+  jobs.worker({ queues: ['q'], handlers })
+  expect(await jobs.result(await add(21))).toBe(42)
+})

@@ -195,6 +195,28 @@ describe('failures', () => {
     expect(faults.count('append')).toBe(0)
   })
 
+  test('a key beside the message, where it would be dropped, is refused by both producers', async () => {
+    const { topic } = await open('memory:')
+    const background = topic.backgroundProducer()
+    const calls = [
+      [topic.producer(), 'send'],
+      [background, 'send'],
+      [background, 'deliver'],
+    ]
+    for (const [producer, call] of calls) {
+      await expect(producer[call]({ value: 1 }, { key: 'k' })).rejects.toMatchObject({ option: 'key' })
+    }
+    await background.close()
+    expect((await topic.describe()).sizeBytes).toBe(0)
+  })
+
+  test('a controller in place of its signal is refused', async () => {
+    const { topic } = await open('memory:')
+    const options = { signal: new AbortController() }
+    await expect(topic.producer().send({ value: 1 }, options)).rejects.toThrow('must be an AbortSignal')
+    expect(() => topic.consumer({ group: 'g' }).messages(options)).toThrow('must be an AbortSignal')
+  })
+
   test.each([{ batchLength: -1 }, { lingerMs: -1 }, { linger: 5 }, { onUnconfirmed: 'retry' }])(
     'the options %o are refused',
     async (options) => {

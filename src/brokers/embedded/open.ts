@@ -39,6 +39,13 @@ function pathOf(url: string): string {
   const written = url.slice('file:'.length)
   if (written === '' || written.includes('\0'))
     throw new InvalidOption('url', 'needs a path, as in file:data/app.db')
+  // No shell expands it after the colon, and a folder of that name is dangerous to clear away.
+  if (/^~[/\\]/.test(written)) {
+    throw new InvalidOption(
+      'url',
+      "has a ~ that was not expanded. Write the home folder's path, or file:./~/ for a folder named so",
+    )
+  }
   if (!written.startsWith('//')) return resolve(written)
   try {
     return fileURLToPath(url)

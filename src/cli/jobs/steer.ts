@@ -1,5 +1,6 @@
 import type { Command } from 'commander'
 import { type JobFilter, JobNotFound, type JobStatus, type Jobs, type Steered } from '../../index.js'
+import { definedOnly } from '../../jobs/enqueue/checks.js'
 import { parsePositive } from '../arguments.js'
 import { CommandFailed, written } from '../failures.js'
 import type { Session } from '../session.js'
@@ -67,7 +68,7 @@ async function byFilter(
   const { queue, keep } = options
   if (queue !== undefined) await findQueue(session, jobs, queue)
   const apply = (limit: number | undefined, dryRun: boolean): Promise<Steered> => {
-    const filter = { ...filterOf(options), limit }
+    const filter = { ...definedOnly(filterOf(options)), limit }
     return action === 'replay'
       ? jobs.replay(filter, { keep, dryRun, signal })
       : jobs[action](filter, { dryRun, signal })

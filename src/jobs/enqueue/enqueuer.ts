@@ -1,5 +1,5 @@
 import { InvalidOption, messageOf } from '../../base/errors.js'
-import { onlyKnown, show } from '../../base/options.js'
+import { show, signalOf } from '../../base/options.js'
 import { abortable, type Cancellable, throwIfCancelled } from '../../base/waiting.js'
 import { BrokerError, isTransient } from '../../retry/failures.js'
 import { type Enqueued, EnqueueFailed, type EnqueueResult, JobRejected } from '../errors.js'
@@ -37,7 +37,7 @@ export class Enqueuer {
   }
 
   async batch(given: readonly JobRequest[], options: Cancellable | undefined): Promise<EnqueueResult[]> {
-    const signal = signalOf(options)
+    const signal = signalOf('an enqueue', options)
     const requests = copyOf(given)
     const results: EnqueueResult[] = []
     for (let start = 0; start < requests.length; start += SLICE.jobs) {
@@ -59,7 +59,7 @@ export class Enqueuer {
   }
 
   async atomic(given: readonly JobRequest[], options: Cancellable | undefined): Promise<Enqueued[]> {
-    const signal = signalOf(options)
+    const signal = signalOf('an enqueue', options)
     const requests = copyOf(given)
     const refuseWhole = (actual: number, limit: number, unit: string): void => {
       const rejection = overLimit('BatchTooLarge', 'the atomic batch', actual, limit, unit)
@@ -201,12 +201,6 @@ function enqueueFailure(error: unknown, ids: readonly string[], settled: readonl
     [],
     settled,
   )
-}
-
-/** A job's options are easily put here, where they would do nothing. */
-function signalOf(options: Cancellable | undefined): AbortSignal | undefined {
-  if (options !== undefined) onlyKnown("an enqueue's second argument", options, ['signal'])
-  return options?.signal
 }
 
 function copyOf(requests: readonly JobRequest[]): JobRequest[] {

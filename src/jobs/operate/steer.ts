@@ -45,16 +45,20 @@ export interface Steered {
 const UNFINISHED: readonly JobStatus[] = ['blocked', 'scheduled', 'ready', 'leased']
 const DEAD: readonly JobStatus[] = ['dead']
 
+export function idOf(job: JobRef): string {
+  const id = typeof job === 'object' && job !== null && 'id' in job ? job.id : job
+  if (typeof id === 'string') return id
+  throw new InvalidOption('id', `must be a job's id, not ${show(id)}`)
+}
+
 /** Undefined for a filter. */
-function idOf(target: JobRef | JobFilter): string | undefined {
+function idUnlessFilter(target: JobRef | JobFilter): string | undefined {
   if (typeof target === 'string') return target
   // A list, a promise or an iterator has no fields, so as a filter it would match every job.
   if (Object.prototype.toString.call(target) !== '[object Object]') {
     throw new InvalidOption('job', `must be an id or a filter such as { queue }, not ${show(target)}`)
   }
-  if (!('id' in target)) return undefined
-  if (typeof target.id === 'string') return target.id
-  throw new InvalidOption('id', `must be a job's id, not ${show(target.id)}`)
+  return 'id' in target ? idOf(target) : undefined
 }
 
 async function select(
@@ -65,6 +69,12 @@ async function select(
 ): Promise<Selection> {
   onlyKnown('the filter', filter, FILTER_FIELDS)
   checkFilter(filter, states)
+  const named = Object.entries(filter).filter(([field]) => field !== 'limit')
+  // A variable that was never set must not widen a change to every job.
+  if (named.length > 0 && named.every(([, value]) => value === undefined)) {
+    const fields = named.map(([field]) => field).join(', ')
+    throw new InvalidOption('the filter', `has only undefined fields (${fields}). To mean every job, pass {}`)
+  }
   return new Selection(await abortable(log.current(), signal), filter, states)
 }
 
@@ -90,7 +100,7 @@ export async function remove(
   const { signal } = options
   const dryRun = oneOf('dryRun', options.dryRun ?? false, [true, false])
   const states = op === 'cancel' ? UNFINISHED : DEAD
-  const id = idOf(target)
+  const id = idUnlessFilter(target)
   if (id !== undefined) {
     if (dryRun) return isIn(log, id, states, options)
     return isJobId(id) && (await log.writer.say<typeof op>({ op, ids: [id] }, { signal })) === 1
@@ -111,7 +121,7 @@ export async function replay(
   onlyKnown('replay()', options, ['keep', 'dryRun', 'signal'])
   const keep = oneOf('keep', options.keep ?? false, [true, false])
   const dryRun = oneOf('dryRun', options.dryRun ?? false, [true, false])
-  const id = idOf(target)
+  const id = idUnlessFilter(target)
   if (id === undefined) {
     const selection = await select(log, target as JobFilter, DEAD, options)
     let count = dryRun ? selection.size : 0

@@ -74,7 +74,9 @@ export class Routes {
     for (const [name, handler] of Object.entries(handlers)) {
       if (!Array.isArray(handlers)) {
         const parts =
-          handler instanceof Handling ? handler.parts : { run: callable(`handlers.${name}`, handler) }
+          handler instanceof Handling
+            ? handler.parts
+            : { run: callable(`handlers.${name}`, handler).bind(handlers) }
         for (const queue of served ?? []) this.#add(queue, checkName('a type in handlers', name), parts)
       } else if (handler instanceof Handling && handler.parts.queue && handler.parts.type) {
         if (served?.includes(handler.parts.queue) !== false)

@@ -1,6 +1,6 @@
 import { Emitter } from '../../base/emitter.js'
 import { Closed, TimedOut } from '../../base/errors.js'
-import { closeTimeout, show } from '../../base/options.js'
+import { closeTimeout, show, signalOf } from '../../base/options.js'
 import {
   abortable,
   type Cancellable,
@@ -76,7 +76,8 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
   send(messages: OneOrMany<Value>, options?: Cancellable): Promise<void> {
     // Not an async function: that would cost as much as all the rest of a send.
     try {
-      return this.#offer(asList(messages), undefined, options?.signal) ?? this.#lanes.pause() ?? BUFFERED
+      const signal = signalOf('send()', options)
+      return this.#offer(asList(messages), undefined, signal) ?? this.#lanes.pause() ?? BUFFERED
     } catch (error) {
       return Promise.reject(error)
     }
@@ -86,7 +87,8 @@ export class BackgroundProducer<Value> extends Emitter<BackgroundProducerEvents<
    * Resolves once the broker has the messages, with where they are, or rejects with `ProducerSendFailed`.
    * The signal ends the wait, but takes back nothing that is buffered.
    */
-  async deliver(messages: OneOrMany<Value>, { signal }: Cancellable = {}): Promise<Confirmation[]> {
+  async deliver(messages: OneOrMany<Value>, options?: Cancellable): Promise<Confirmation[]> {
+    const signal = signalOf('deliver()', options)
     const all = asList(messages)
     const receipt = new Receipt<Value>(all.length)
     await this.#offer(all, receipt, signal)
