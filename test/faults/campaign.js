@@ -51,7 +51,11 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.e
 console.log(`Seed ${options.seed}`)
 for (const broker of options.broker ?? Object.keys(STAGES)) {
   const { missing } = STAGES[broker]
-  if (!missing) report(broker, await runCampaign(broker, options))
+  const giveUp = (error) => {
+    console.log(`${broker}: BROKE OFF, with nothing checked: ${error.message}`)
+    process.exitCode = 1
+  }
+  if (!missing) await runCampaign(broker, options).then((outcome) => report(broker, outcome), giveUp)
   else {
     console.log(`${broker}: SKIPPED: ${missing}`)
     if (options.broker) process.exitCode = 1

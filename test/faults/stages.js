@@ -93,7 +93,7 @@ export const STAGES = {
     missing: iggyProcessMissing,
     promises: { deduplicates: false, finalReads: true },
     async start() {
-      const { url, leader, stop } = await startIggyCluster()
+      const { url, nodes, leader, stop } = await startIggyCluster()
       async function failOver() {
         const old = await leader()
         await old.kill()
@@ -102,9 +102,15 @@ export const STAGES = {
           (await leader().catch(() => old)) === old;
           await sleep(200)
         ) {
-          if (Date.now() > deadline) throw new Error('Iggy elected no new leader')
+          if (Date.now() < deadline) continue
+          const logs = nodes.map(
+            (node) => `${node.isRunning ? 'running' : 'ended'}: ${node.log().slice(-600)}`,
+          )
+          throw new Error(`Iggy elected no new leader. Its nodes last said:\n${logs.join('\n')}`)
         }
         await old.restart()
+        // Iggy does not say when a node has caught up. Losing the next leader before then can wreck its metadata.
+        await sleep(15_000)
       }
       return { url, faults: { 'fail over': failOver }, stop }
     },
