@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { connect } from 'millrace'
+import { eventually } from '../support/eventually.js'
 import { Cast, QUEUE, TOPIC } from './cast.js'
 import { check } from './checker.js'
 import { lasting, STAGES } from './stages.js'
@@ -13,16 +14,6 @@ const BETWEEN_FAULTS_MS = 3000
 function seededRandom(seed) {
   let draws = 0
   return () => createHash('sha256').update(`${seed} ${draws++}`).digest().readUInt32BE() / 2 ** 32
-}
-
-/** Whether it came to hold in time. */
-async function eventually(holds, timeoutMs, intervalMs = 50) {
-  const deadline = Date.now() + timeoutMs
-  while (!(await holds())) {
-    if (Date.now() > deadline) return false
-    await sleep(intervalMs)
-  }
-  return true
 }
 
 /** Waits until someone in each role has got more done. Gives the roles in which nobody has. */

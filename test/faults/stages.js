@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { eventually } from '../support/eventually.js'
 import { iggyProcessMissing, startIggy, startIggyCluster } from '../support/iggy/server.js'
 import { startProxy } from '../support/network.js'
 import { startCluster, startSentinel } from '../support/redis/deployments.js'
@@ -97,12 +98,8 @@ export const STAGES = {
       async function failOver() {
         const old = await leader()
         await old.kill()
-        for (
-          const deadline = Date.now() + 60_000;
-          (await leader().catch(() => old)) === old;
-          await sleep(200)
-        ) {
-          if (Date.now() < deadline) continue
+        const hasNewLeader = async () => (await leader().catch(() => old)) !== old
+        if (!(await eventually(hasNewLeader, 60_000, 200))) {
           const logs = nodes.map(
             (node) => `${node.isRunning ? 'running' : 'ended'}: ${node.log().slice(-600)}`,
           )

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { Redis } from 'ioredis'
+import { eventually } from '../eventually.js'
 import { freePort, LOOPBACK } from '../network.js'
 import { DURABLE, startRedis } from './server.js'
 
@@ -20,11 +20,8 @@ export async function ask(server, command, ...args) {
 }
 
 async function until(what, holds) {
-  const deadline = Date.now() + SETTLE_TIMEOUT_MS
-  while (!(await holds().catch(() => false))) {
-    if (Date.now() > deadline) throw new Error(`Gave up waiting until ${what}`)
-    await sleep(50)
-  }
+  const held = await eventually(() => holds().catch(() => false), SETTLE_TIMEOUT_MS)
+  if (!held) throw new Error(`Gave up waiting until ${what}`)
 }
 
 const isInStep = async (replica) =>
